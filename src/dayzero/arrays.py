@@ -1,0 +1,35 @@
+"""Array types, and the two things that every growing table and every kernel needs."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Rows = NDArray[np.int32]
+"""Row numbers of users or items. Row 0 is the blank row that stands for any unknown id."""
+Times = NDArray[np.int64]
+"""Microseconds since 1970, UTC."""
+Array = NDArray[Any]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Reordered sums let loops use SIMD. The flags that assume no NaN or infinity stay off.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile with Numba: cached on disk, and run without the interpreter lock."""
+    compile_ = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    return cast(_Function, compile_(function))
+
+
+def grown(array: Array, rows: int) -> Array:
+    """The array with room for `rows` rows, new ones zero. Room grows by half, so appends are cheap."""
+    if rows <= len(array):
+        return array
+    larger = np.zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
