@@ -1,0 +1,119 @@
+"""The log: one checked table of who was shown what, when, and how it went."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import polars as pl
+
+from dayzero.data import values
+from dayzero.data.tables import Table
+from dayzero.data.times import times
+from dayzero.errors import InputError
+from dayzero.settings import microseconds
+
+Task = Literal["engagement", "ratings"]
+CONTEXT = "context:"
+"""Marks context columns, which may be called anything, apart from the log's own."""
+
+
+@dataclass(frozen=True)
+class Events:
+    frame: pl.DataFrame
+    """user, item, time, known_at, value, row (its number in the source), and the context columns."""
+    task: Task
+    name: str
+    understood: dict[str, str]
+    """The source's column for each role."""
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def filter(self, keep: pl.Expr | pl.Series) -> "Events":
+        return replace(self, frame=self.frame.filter(keep))
+
+    def in_order(self) -> "Events":
+        """In the order of folding. Ties are broken by content, so the order of rows changes nothing."""
+        context = [name for name in self.frame.columns if name.startswith(CONTEXT)]
+        return replace(self, frame=self.frame.sort("known_at", "user", "item", "value", "time", *context))
+
+
+def task_of(table: Table) -> Task:
+    """A label makes an engagement task, and a rating without a label makes a rating task."""
+    options = table.options
+    if options.positive or options.likes_only or "label" in options.columns:
+        return "engagement"
+    if "rating" in options.columns or (table.find("rating") and not table.named("label")):
+        return "ratings"
+    return "engagement"
+
+
+def read_events(table: Table, task: Task, now: int | None = None) -> Events:
+    """Check a table of events. With `now`, rows that have no time happened then."""
+    understood = {"user": table.need("user"), "item": table.need("item")}
+    understood["rating" if task == "ratings" else "label"], value = _outcomes(table, task)
+    if now is None and task == "engagement":
+        table.need("time")
+    frame = read_pairs(table).with_columns(value=value, row=table.numbers)
+    known_at = frame["time"] + microseconds(table.options.label_delay)
+    if column := table.find("time"):
+        understood["time"] = column
+        if now is None:
+            table.refuse(column, frame["time"].is_null(), "is not a date. Every event needs a time.")
+    if column := table.find("known_at"):
+        understood["known_at"] = column
+        given = times(table, column)
+        table.refuse(column, given < frame["time"], "is before the event's own time.")
+        known_at = given.fill_null(known_at)
+    known_at = known_at.fill_null(now or 0)
+    frame = frame.with_columns(time=frame["time"].fill_null(known_at), known_at=known_at)
+    return Events(frame, task, table.name, understood)
+
+
+def read_log(table: Table) -> Events:
+    """Check the events that a model is to learn from."""
+    if table.frame.is_empty():
+        raise InputError(f"{table.name} has no rows.")
+    for name in table.options.context:
+        column = table.named(name) or table.lacks(name, "Check --context.")
+        if column == _outcomes(table, task_of(table))[0]:
+            raise InputError(f'{table.name}: "{column}" is the outcome, so it cannot be --context.')
+    return read_events(table, task_of(table))
+
+
+def read_pairs(table: Table) -> pl.DataFrame:
+    """user, item, time (null where absent) and the context columns that are present."""
+    time = table.find("time")
+    context = {name: table.named(name) for name in table.options.context}
+    return pl.DataFrame(
+        {
+            "user": values.ids(table, table.need("user")),
+            "item": values.ids(table, table.need("item")),
+            "time": times(table, time) if time else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
+        }
+        | {CONTEXT + name: table.frame[column] for name, column in context.items() if column}
+    )
+
+
+def _outcomes(table: Table, task: Task) -> tuple[str, pl.Series]:
+    """The outcome's column and its values."""
+    if task == "ratings":
+        column = table.need("rating")
+        ratings = values.floats(table, column).cast(pl.Float32)
+        table.refuse(column, ~ratings.is_finite().fill_null(False), "is not a rating. Each must be a number.")
+        return column, ratings
+    if rule := table.options.positive:
+        name = values.parse_rule(rule)[0]
+        if found := table.named(name):
+            return found, values.labels_by_rule(table, found, rule)
+        if not table.named("label"):
+            table.lacks(name, "Check --positive.")
+    if found := table.find("label"):
+        return found, values.labels(table, found)
+    if table.options.likes_only:
+        return "(every row is a like)", pl.ones(len(table.frame), pl.Float32, eager=True)
+    two_valued = ", ".join(column.name for column in table.frame if column.drop_nulls().n_unique() == 2)
+    table.lacks(
+        table.options.columns.get("label", "label"),
+        f"Columns with two values: {two_valued or 'none'}. Name the label with --column label=NAME, "
+        "make one with --positive, or use --likes-only if every row is a like.",
+    )

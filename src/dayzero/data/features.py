@@ -1,0 +1,145 @@
+"""Turn item, user and context columns into tokens. Fitted on training rows only, and saved with the model."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import pydantic
+
+from dayzero.arrays import Array
+from dayzero.data import tokens, values, vectors
+from dayzero.data.kinds import infer_kind
+from dayzero.data.options import Kind
+from dayzero.data.roles import plain
+from dayzero.data.tables import Table
+from dayzero.data.times import times
+from dayzero.engine import Tokens
+
+VOCABULARY_LIMIT = 50_000
+_KNOTS = 12
+_LISTS = {"text": tokens.words, "tags": tokens.listed, "category": tokens.categories}
+_WIDTH_LIMITS = {"text": (16, 64), "tags": (8, 32), "category": (1, 1)}
+_HOUR = 3_600_000_000
+_ENCODED_TEXT = "(encoded text)"
+
+
+class Column(pydantic.BaseModel):
+    name: str
+    kind: Kind
+    width: int
+    """The most tokens that one value gives."""
+    knots: list[float] = []
+    projection: vectors.Projection | None = None
+
+    @classmethod
+    def fit(cls, table: Table, name: str, kind: Kind) -> Self:
+        if kind == "vector":
+            projection = vectors.Projection.fit(vectors.matrix(table, name))
+            return cls(name=name, kind=kind, width=len(projection.axes), projection=projection)
+        if kind in _LISTS:
+            usual = _LISTS[kind](table.frame[name]).list.len().quantile(0.98) or 0
+            return cls(name=name, kind=kind, width=int(np.clip(-(-usual // 8) * 8, *_WIDTH_LIMITS[kind])))
+        numbers = _numbers(table, name, kind)
+        numbers = numbers[np.isfinite(numbers)]
+        knots = np.unique(numbers)
+        if len(knots) > 2 * _KNOTS:
+            knots = np.unique(np.quantile(numbers, np.linspace(0.005, 0.995, _KNOTS), method="nearest"))
+        return cls(name=name, kind=kind, width=2 if kind == "number" else 4, knots=knots.tolist() or [0.0])
+
+    def encode(self, table: Table, name: str) -> tuple[Array, Array]:
+        """Keys and weights, each [rows, width]."""
+        salt = plain(self.name)
+        if self.projection:
+            weight = self.projection.apply(vectors.matrix(table, name, len(self.projection.mean)))
+            return np.where(weight != 0, tokens.numbered(salt, self.width), 0), weight
+        if self.kind in _LISTS:
+            return tokens.padded(_LISTS[self.kind](table.frame[name]), salt, self.width)
+        numbers = _numbers(table, name, self.kind)
+        key, weight = tokens.binned(numbers, self.knots, salt)
+        if self.kind == "number":
+            return key, weight
+        hours, known = np.nan_to_num(numbers // _HOUR).astype(np.int64), ~np.isnan(numbers)[:, None]
+        cycle = tokens.numbered(f"{salt} cycle", 31)[np.stack([hours % 24, 24 + hours // 24 % 7], axis=1)]
+        return np.hstack([key, cycle * known]), np.hstack([weight, known, known])
+
+
+@dataclass(frozen=True)
+class Features:
+    columns: list[Column]
+    vocabulary: Array
+    """Sorted keys of the commonest training tokens, after a 0 that stands for all others."""
+    text_encoder: str | None = None
+
+    @classmethod
+    def fit(cls, table: Table, text_encoder: str | None = None) -> Self:
+        chosen = {plain(name): kind for name, kind in table.options.kinds.items()}
+        columns = []
+        for name in sorted(table.frame.columns, key=plain):
+            kind = chosen.get(plain(name)) or infer_kind(table.frame[name], table.options.time_format)
+            if kind != "ignore":
+                columns.append(Column.fit(table, name, kind))
+        draft = cls(columns, np.zeros(1, np.uint32))
+        key = draft.encode(table).key
+        if text_encoder and any(column.kind == "text" for column in columns):
+            encoded = Column.fit(draft._with_encoded_text(table, text_encoder), _ENCODED_TEXT, "vector")
+            every_row = np.tile(tokens.numbered(plain(_ENCODED_TEXT), encoded.width), (len(key), 1))
+            return cls([*columns, encoded], _commonest(np.hstack([key, every_row])), text_encoder)
+        return cls(columns, _commonest(key))
+
+    @property
+    def width(self) -> int:
+        return sum(column.width for column in self.columns)
+
+    def kinds(self) -> dict[str, Kind]:
+        return {column.name: column.kind for column in self.columns}
+
+    def encode(self, table: Table) -> Tokens:
+        """The tokens of each row. An absent column counts as a column of missing values."""
+        result, start = Tokens.blank(len(table.numbers), self.width), 0
+        if not result.key.size:
+            return result
+        if self.text_encoder:
+            table = self._with_encoded_text(table, self.text_encoder)
+        for column in self.columns:
+            slots = slice(start, start := start + column.width)
+            result.key[:, slots], result.weight[:, slots] = column.encode(*_holding(table, column.name))
+        found = np.searchsorted(self.vocabulary, result.key).clip(max=len(self.vocabulary) - 1)
+        result.index[:] = np.where(self.vocabulary[found] == result.key, found, 0)
+        return result
+
+    def _with_encoded_text(self, table: Table, encoder: str) -> Table:
+        held = [_holding(table, column.name) for column in self.columns if column.kind == "text"]
+        parts = [values.as_text(source.frame[name]) for source, name in held]
+        text = pl.select(pl.concat_str(parts, separator=". ", ignore_nulls=True)).to_series()
+        encoded = vectors.encode_text(text, encoder).alias(_ENCODED_TEXT)
+        return replace(table, frame=pl.DataFrame([*table.frame, encoded]))
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        facts = {"columns": [column.model_dump() for column in self.columns], "text_encoder": self.text_encoder}
+        return facts, {"vocabulary": self.vocabulary}
+
+    @classmethod
+    def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        return cls([Column(**column) for column in facts["columns"]], arrays["vocabulary"], facts["text_encoder"])
+
+
+def _holding(table: Table, name: str) -> tuple[Table, str]:
+    """A table that holds the column, and the column's name there."""
+    if found := table.named(name):
+        return table, found
+    empty = pl.repeat(None, len(table.numbers), dtype=pl.String, eager=True).alias(name)
+    return replace(table, frame=empty.to_frame()), name
+
+
+def _numbers(table: Table, name: str, kind: Kind) -> Array:
+    """NaN where missing."""
+    return (times if kind == "time" else values.floats)(table, name).cast(pl.Float64).to_numpy()
+
+
+def _commonest(key: Array) -> Array:
+    """A token that only one row has could only be memorised, so it gets no weights."""
+    distinct, counts = np.unique(key[key != 0], return_counts=True)
+    order = np.argsort(-counts, kind="stable")[:VOCABULARY_LIMIT]
+    kept = distinct[order[counts[order] >= min(2, len(key) // 20)]]
+    return np.concatenate([np.zeros(1, np.uint32), np.sort(kept)])

@@ -1,0 +1,59 @@
+"""Infer what kind of feature a column holds."""
+
+import re
+
+import polars as pl
+
+from dayzero.data import values
+from dayzero.data.options import Kind
+from dayzero.data.roles import plain
+from dayzero.data.times import time_readings
+from dayzero.data.tokens import UNSPACED, listed
+
+_TAG_NAMES = {"tag", "tags", "genre", "genres", "topics", "keywords", "categories", "labels", "hashtags"}
+_ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$|(?i:^(author|seller|creator|zip|postcode)$)")
+_LIST_OF_DECIMALS = r"^\[[-+\d\s.,eE]*\d\.\d*[-+\d\s.,eE]*\]$"
+
+
+def infer_kind(column: pl.Series, time_format: str | None) -> Kind:
+    column = column.drop_nulls()
+    dtype = column.dtype
+    if column.is_empty() or dtype in (pl.Object, pl.Binary, pl.Struct):
+        return "ignore"
+    if isinstance(dtype, pl.List | pl.Array):
+        if dtype.inner.is_nested():
+            return "ignore"
+        return "vector" if dtype.inner.is_float() or (dtype == pl.Array and dtype.inner.is_numeric()) else "tags"
+    if dtype in (pl.Date, pl.Datetime):
+        return "time"
+    if plain(column.name) in _TAG_NAMES:
+        return "tags"
+    if dtype == pl.Boolean or _ID_NAME.search(column.name):
+        return "category"
+    if dtype.is_numeric() or dtype == pl.Duration:
+        return "number"
+    return _kind_of_text(values.without_blanks(column).drop_nulls(), time_format)
+
+
+def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
+    if text.is_empty():
+        return "ignore"
+    if values.number_readings(text):
+        return "category" if text.str.contains(r"^0\d").any() else "number"  # 007 is a code
+    if text.str.contains(_LIST_OF_DECIMALS).all():
+        return "vector"
+    if text.str.contains(r"\d").all() and not time_readings(text.unique().sort().head(200), time_format)[0].has_nulls():
+        return "time"
+    if text.str.contains(r"^\[.*\]$").all():
+        return "tags"
+    if _share(text.str.contains(r"\S\|\S")) > 0.01:
+        parts = listed(text).explode()
+        if parts.n_unique() < len(parts):
+            return "tags"
+    length = text.str.count_matches(r"\S+") + text.str.count_matches(f"[{UNSPACED}]") / 2
+    repeats = text.n_unique() <= len(text) / 3
+    return "text" if _share(length > (4 if repeats else 1)) > 0.3 else "category"
+
+
+def _share(flags: pl.Series) -> float:
+    return int(flags.sum()) / len(flags)

@@ -1,0 +1,141 @@
+"""Tables in: files, frames and lists of rows, with enough about their origin to word an error."""
+
+import csv
+import gzip
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import polars as pl
+
+from dayzero.data import roles
+from dayzero.data.options import DataOptions, Role
+from dayzero.errors import InputError
+
+Source = str | os.PathLike[str] | pl.DataFrame | Sequence[Mapping[str, Any]] | Any
+"""A path, a Polars, pandas or Arrow table, a list of rows, or a dict of columns."""
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50  # lines
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pl.DataFrame
+    name: str
+    numbers: pl.Series
+    """Each row's number in the source, as a spreadsheet would show it."""
+    options: DataOptions
+    ids: pl.Series | None = None
+    """The item or user that each row describes."""
+
+    def filter(self, keep: pl.Series) -> "Table":
+        return replace(
+            self,
+            frame=self.frame.filter(keep) if self.frame.width else self.frame,
+            numbers=self.numbers.filter(keep),
+            ids=None if self.ids is None else self.ids.filter(keep),
+        )
+
+    def named(self, name: str) -> str | None:
+        """The column of this name, whatever its letter case and punctuation."""
+        if name in self.frame.columns:
+            return name
+        return next((each for each in self.frame.columns if roles.plain(each) == roles.plain(name)), None)
+
+    def find(self, role: Role) -> str | None:
+        found = roles.candidates(role, self.frame.columns, self.options)
+        if len(found) > 1:
+            raise InputError(
+                f"{self.name}: {' and '.join(found)} could each be the {role}. "
+                f"Choose with --column {role}=NAME."
+            )
+        return found[0] if found else None
+
+    def need(self, role: Role) -> str:
+        return self.find(role) or self.lacks(
+            self.options.columns.get(role, role), f"Name the right one with --column {role}=NAME."
+        )
+
+    def lacks(self, column: str, way_out: str = "") -> NoReturn:
+        found = ", ".join(self.frame.columns[:40])
+        raise InputError(f'{self.name} has no column "{column}". Its columns are: {found}. {way_out}'.strip())
+
+    def refuse(self, column: str, bad: pl.Series, problem: str) -> None:
+        """Raise for the first row marked `bad`, if there is one."""
+        if not bad.any():
+            return
+        first, others = bad.arg_true()[0], int(bad.sum()) - 1
+        value = self.frame[column].slice(first, 1).to_list()[0]
+        shown = "(empty)" if value is None else f'"{str(value)[:80]}"'
+        more = f" Rows like it: {others:,} more." if others else ""
+        whose = "" if self.ids is None else f' ({self.ids.name} "{self.ids[first]}")'
+        raise InputError(f"{self.name}, row {self.numbers[first]}{whose}: {column} {shown} {problem}{more}")
+
+
+def read_table(source: Source, what: str, options: DataOptions) -> Table:
+    """Read a source and drop its empty rows. `what` names it in errors when it is not a file."""
+    is_file = isinstance(source, str | os.PathLike)
+    name = str(source) if is_file else what
+    try:
+        frame, first_number = _read_file(Path(name), options) if is_file else (_as_frame(source), 1)
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not {options.encoding} text. Give its encoding with --encoding, "
+            "such as cp1252 or utf-16, or save it as UTF-8."
+        ) from None
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror or error}.") from None
+    except (pl.exceptions.PolarsError, csv.Error, TypeError, ValueError, LookupError, EOFError) as error:
+        raise InputError(f"{name} cannot be read as a table: {str(error).splitlines()[0]}") from None
+    table = Table(frame, name, pl.int_range(first_number, first_number + len(frame), eager=True), options)
+    if frame.width and all(frame.null_count().row(0)):
+        return table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+    return table
+
+
+def _as_frame(source: Any) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame):
+        return source
+    if isinstance(source, pl.LazyFrame):
+        return source.collect()
+    if isinstance(source, Mapping) and any(isinstance(value, str | int) for value in source.values()):
+        source = [source]  # one row, not columns
+    return pl.DataFrame(source, infer_schema_length=None, strict=False)
+
+
+def _read_file(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:
+    """The file's rows, and the number of the first."""
+    zipped = path.suffix.lower() == ".gz"
+    suffix = (path.with_suffix("") if zipped else path).suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        return pl.read_parquet(path, glob=False), 1
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise ValueError("save the sheet as CSV first.")
+    with (gzip.open if zipped else open)(path, "rt", encoding=options.encoding) as file:
+        text = file.read().removeprefix("\ufeff")
+    if not text.strip():
+        return pl.DataFrame(), 1
+    if suffix in (".jsonl", ".ndjson", ".json"):
+        read = pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson
+        return read(text.encode(), infer_schema_length=None), 1
+    return _read_separated(text, options)
+
+
+def _read_separated(text: str, options: DataOptions) -> tuple[pl.DataFrame, int]:
+    """Every cell is read as text, so that ids such as 007 and NA stay as written."""
+    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
+
+    def as_header(choice: tuple[int, str]) -> tuple[int, int, int]:
+        line, separator = choice
+        cells = [cell for cell in next(csv.reader([lines[line][:20_000]], delimiter=separator)) if cell]
+        return roles.recognised(cells, options) + (len(cells) > 1), -line, len(cells)
+
+    header, separator = max(((line, each) for line in range(len(lines)) for each in _SEPARATORS), key=as_header)
+    frame = pl.read_csv(text.encode(), separator=separator, skip_lines=header, infer_schema=False)
+    # A column with no name is a saved index or a trailing separator.
+    named = [name for name in frame.columns if name.strip() and not name.startswith("_duplicated_")]
+    cells = [pl.nth(frame.columns.index(n)).str.strip_chars().replace("", None).alias(n.strip()) for n in named]
+    return frame.select(cells), header + 2

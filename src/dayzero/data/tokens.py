@@ -1,0 +1,83 @@
+"""Cut a column's values into tokens: words, tags, or the two bins that a number lies between."""
+
+import numpy as np
+import polars as pl
+import xxhash
+
+from dayzero.arrays import Array
+from dayzero.data.values import as_text
+
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
+"""Scripts written without spaces. Their tokens are single characters and neighbouring pairs."""
+_WORD = rf"[{UNSPACED}]|[\w&&[^{UNSPACED}]]+|\p{{Extended_Pictographic}}"
+_READ_CHARACTERS = 4000
+
+
+def _folded(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
+
+
+def categories(column: pl.Series) -> pl.Series:
+    """Each value as a list of one token."""
+    if column.dtype.is_nested():
+        return listed(column)
+    return _folded(as_text(column)).reshape((-1, 1)).arr.to_list().list.drop_nulls()
+
+
+def listed(column: pl.Series) -> pl.Series:
+    """Whole tags, from a list or from text such as "news|sport", "20,43" or "['a', 'b']"."""
+    if not column.dtype.is_nested():
+        text = as_text(column).str.strip_chars("[] ")
+        column = text.str.split("|").zip_with(
+            text.str.contains("|", literal=True).fill_null(False), text.str.replace_all(";", ",").str.split(",")
+        )
+    tag = pl.element().str.normalize("NFKC").str.to_lowercase().str.strip_chars(" '\"")
+    return column.cast(pl.List(pl.String)).list.eval(tag.filter(tag != "").unique().sort())
+
+
+def words(column: pl.Series) -> pl.Series:
+    """The distinct words of each text in reading order, in any script."""
+    text = column.cast(pl.List(pl.String)).list.join(" ") if column.dtype.is_nested() else as_text(column)
+    split = _folded(text.str.head(_READ_CHARACTERS)).str.extract_all(_WORD)
+    word, following = pl.element(), pl.element().shift(-1)
+    character = f"^[{UNSPACED}]$"
+    pair = pl.when(word.str.contains(character) & following.str.contains(character)).then(word + following)
+    return split.list.eval(pl.coalesce(pair, word)).list.unique(maintain_order=True)
+
+
+def keys(names: pl.Series, column: str) -> Array:
+    """A stable, non-zero hash of each token. The column's name is the seed, so columns never share tokens."""
+    seed = xxhash.xxh32_intdigest(column.encode())
+    distinct = names.unique()
+    hashes = [xxhash.xxh32_intdigest(name.encode(), seed) or 1 for name in distinct.to_list()]
+    if not hashes:
+        return np.zeros(0, np.uint32)
+    return names.replace_strict(distinct, hashes, return_dtype=pl.UInt32).to_numpy()
+
+
+def padded(lists: pl.Series, column: str, width: int) -> tuple[Array, Array]:
+    """Keys and weights [n, width] of each list's first tokens. Each row's weights have length 1."""
+    lists = lists.list.head(width)
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    used = np.arange(width) < lengths[:, None]
+    key = np.zeros(used.shape, np.uint32)
+    key[used] = keys(lists.explode(empty_as_null=False, keep_nulls=False), column)
+    return key, used / np.sqrt(np.maximum(lengths, 1), dtype=np.float32)[:, None]
+
+
+def numbered(column: str, count: int) -> Array:
+    """Keys for a column's bins or components."""
+    return keys(pl.int_range(count, eager=True).cast(pl.String), f"{column}#")
+
+
+def binned(numbers: Array, knots: list[float], column: str) -> tuple[Array, Array]:
+    """Keys and weights [n, 2]: a number is shared between the knots on either side of it.
+
+    So close numbers get close scores, and numbers past the ends act as the ends. Missing is a token too.
+    """
+    missing = np.isnan(numbers)
+    position = np.where(missing, len(knots), np.interp(numbers, knots, np.arange(len(knots))))
+    below = position.astype(np.int64)
+    weight = np.stack([1 - (position - below), position - below], axis=1).astype(np.float32)
+    key = numbered(column, len(knots) + 2)[np.stack([below, below + 1], axis=1)]
+    return np.where(weight > 0, key, 0).astype(np.uint32), weight

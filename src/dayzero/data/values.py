@@ -1,0 +1,129 @@
+"""Columns as people write them, turned into ids, numbers and labels."""
+
+import numbers
+import operator
+import re
+
+import polars as pl
+
+from dayzero.data.tables import Table
+from dayzero.errors import InputError
+
+_EXACT_BELOW = 2.0**53
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"]
+_POINT_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$"
+_COMMA_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$"
+_LABEL_WORDS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
+_COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    "=": operator.eq,
+}
+
+
+def as_id(value: object) -> str:
+    """One id as text: 7, 7.0 and "7" agree."""
+    if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and value % 1 == 0:
+        return str(int(float(value)))
+    return str(value)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column as text, with whole numbers spelled without a decimal point."""
+    if not column.dtype.is_float():
+        return column.cast(pl.String)
+    column = column.fill_nan(None)
+    whole = column.cast(pl.Int64, strict=False)
+    return whole.cast(pl.String).zip_with((whole == column).fill_null(False), column.cast(pl.String))
+
+
+def ids(table: Table, name: str) -> pl.Series:
+    column = table.frame[name]
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        table.refuse(name, column.is_not_null(), "is not an id. Ids are text or whole numbers.")
+    if column.dtype.is_float():
+        lossy = column.fill_nan(None).abs() >= (_EXACT_BELOW if column.dtype == pl.Float64 else 2.0**24)
+        table.refuse(name, lossy, "has lost digits as a floating-point number. Store ids as text.")
+    text = as_text(column)
+    table.refuse(name, text.is_null() | (text == ""), "is not an id. Every row needs one.")
+    return text
+
+
+def without_blanks(column: pl.Series) -> pl.Series:
+    """Text with the usual spellings of "no value" made null."""
+    text = column.cast(pl.String).str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
+
+
+def number_readings(column: pl.Series) -> list[pl.Series]:
+    """Each way to read every value as a number. None fits a word; two fit "1,234"."""
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+        return [column.cast(pl.Float64).fill_nan(None)]
+    if isinstance(column.dtype, pl.Duration):
+        return [column.dt.total_microseconds() / 1e6]
+    if column.dtype.is_nested() or column.dtype.is_temporal():
+        return []
+    text = without_blanks(column).str.replace_all(r"[$€£¥%\u00a0\u202f]", "").str.replace("\u2212", "-")
+    plain = text.cast(pl.Float64, strict=False)
+    if plain.null_count() == text.null_count():
+        return [plain]
+    return [
+        text.str.replace_all(group, "", literal=True).str.replace(",", ".").cast(pl.Float64)
+        for pattern, group in ((_POINT_DECIMAL, ","), (_COMMA_DECIMAL, "."))
+        if text.str.contains(pattern).all()
+    ]
+
+
+def floats(table: Table, name: str) -> pl.Series:
+    """A column as numbers, null where empty."""
+    column = table.frame[name]
+    readings = number_readings(column)
+    if len(readings) == 2:
+        way_out = "could hold a decimal comma or a thousands separator. Write it with a decimal point."
+        table.refuse(name, readings[0] != readings[1], way_out)
+    if not readings:
+        bad = column.is_not_null()
+        if column.dtype == pl.String:
+            text = without_blanks(column)
+            bad = text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()
+        table.refuse(name, bad, "is not a number.")
+        return pl.Series(name, [None] * len(column), pl.Float64)
+    return readings[0]
+
+
+def labels(table: Table, name: str) -> pl.Series:
+    """1 for a like and 0 for a skip, from 1 and 0, 1 and -1, true and false, or yes and no."""
+    column = table.frame[name]
+    if not (column.dtype.is_numeric() or column.dtype.is_nested()):
+        column = column.cast(pl.String).str.to_lowercase().replace(_LABEL_WORDS).str.replace(",", ".")
+    value = column.cast(pl.Float64, strict=False)
+    skip = -1.0 if (value == -1).any() and not (value == 0).any() else 0.0
+    bad = ~value.is_in([skip, 1.0]).fill_null(False)
+    if bad.any():
+        found = ", ".join(str(each) for each in table.frame[name].unique().sort().head(12))
+        way_out = f"Say which are likes with --positive, such as '{name}>=1'."
+        table.refuse(name, bad, f"is not 0 or 1. The column holds: {found}. {way_out}")
+    return (value == 1).cast(pl.Float32)
+
+
+def parse_rule(rule: str) -> tuple[str, str, str]:
+    match = re.fullmatch(rf"\s*(.+?)\s*({'|'.join(_COMPARISONS)})\s*(.+?)\s*", rule)
+    if not match:
+        raise InputError(f"--positive \"{rule}\" is not a comparison. Write one like 'rating>=4'.")
+    return match[1], match[2], match[3].strip("'\"")
+
+
+def labels_by_rule(table: Table, name: str, rule: str) -> pl.Series:
+    _, sign, wanted = parse_rule(rule)
+    if threshold := number_readings(pl.Series([wanted])):
+        likes = _COMPARISONS[sign](floats(table, name), threshold[0][0])
+    elif sign in ("=", "==", "!="):
+        likes = _COMPARISONS[sign](as_text(table.frame[name]).str.to_lowercase(), wanted.lower())
+    else:
+        raise InputError(f'--positive "{rule}": {sign} needs a number on its right.')
+    table.refuse(name, likes.is_null(), f"cannot be tested against {rule}.")
+    return pl.Series(likes).cast(pl.Float32)
