@@ -1,0 +1,1 @@
+"""The systems that dayzero is measured against. None of them imports it."""
