@@ -18,7 +18,7 @@ from benchmarks.feeds.peers import features
 from benchmarks.feeds.tasks import Task
 
 WINDOWS = [timedelta(days=days) for days in (1 / 24, 0.25, 1, 3, 7, 14, 30, 90, 365, 3 * 365, 100 * 365)]
-FACTORS, REGULARIZATIONS, CONFIDENCES = (8, 32, 64), (1.0, 10.0, 100.0), (1.0, 5.0, 25.0)
+FACTORS, REGULARIZATIONS, CONFIDENCES = (16, 64), (1.0, 10.0, 100.0, 1000.0), (5.0, 25.0, 100.0)
 VALIDATION_LIKES = 1000
 
 
