@@ -1,0 +1,49 @@
+"""A recommender for catalogues where new items never stop arriving."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dayzero.errors import DayzeroError, InputError, ModelFileError, TrainingError
+
+if TYPE_CHECKING:
+    from dayzero.data.simulator import simulate
+    from dayzero.evaluation.evaluating import evaluate
+    from dayzero.evaluation.report import Report
+    from dayzero.evaluation.tuning import tune
+    from dayzero.fitting import fit
+    from dayzero.recommender import Recommender, load
+
+__all__ = [
+    "DayzeroError",
+    "InputError",
+    "ModelFileError",
+    "Recommender",
+    "Report",
+    "TrainingError",
+    "evaluate",
+    "fit",
+    "load",
+    "simulate",
+    "tune",
+]
+
+# Imported on first use, so that `dayzero --help` does not wait for Numba.
+_HOMES = {
+    "Recommender": "recommender",
+    "Report": "evaluation.report",
+    "evaluate": "evaluation.evaluating",
+    "fit": "fitting",
+    "load": "recommender",
+    "simulate": "data.simulator",
+    "tune": "evaluation.tuning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dayzero' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"dayzero.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

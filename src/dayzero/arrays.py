@@ -1,10 +1,11 @@
-"""Array types, and the two things that every growing table and every kernel needs."""
+"""Array types, and what every kernel and every growing table needs."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
@@ -26,6 +27,15 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compile_(function))
 
 
+def step(function: _Function) -> _Function:
+    """Compile a part of a kernel that allocates nothing.
+
+    Without Numba's runtime it counts no references, which would otherwise cost more than a small step's work.
+    """
+    compile_ = register_jitable(_nrt=False, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
+    return cast(_Function, compile_(function))
+
+
 def grown(array: Array, rows: int) -> Array:
     """The array with room for `rows` rows, new ones zero. Room grows by half, so appends are cheap."""
     if rows <= len(array):
@@ -33,3 +43,13 @@ def grown(array: Array, rows: int) -> Array:
     larger = np.zeros((max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    """The reverse of `prefixed`."""
+    start = f"{prefix}/"
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}

@@ -34,7 +34,7 @@ class Tokens(NamedTuple):
 
 
 class Queries(NamedTuple):
-    """Pairs to score, each at its own moment."""
+    """Pairs to score, each at its own moment. Pairs that share a user, moment and context may give them once."""
 
     user: Rows
     item: Rows
@@ -42,6 +42,8 @@ class Queries(NamedTuple):
     context: Tokens
 
     def take(self, rows: Array | slice) -> "Queries":
+        if len(self.user) < len(self.item):
+            return self._replace(item=self.item[rows])
         return Queries(self.user[rows], self.item[rows], self.time[rows], self.context.take(rows))
 
 
@@ -80,6 +82,12 @@ class Engine(Protocol):
     def update(self, log: Log) -> None: ...
 
     def score(self, queries: Queries) -> Floats: ...
+
+    def replay(self, log: Log, queries: Queries) -> Floats:
+        """Fold the log, and score each query (in time order) after the events known strictly before it."""
+
+    def search(self, asker: Queries, allowed: Array, k: int) -> tuple[Rows, Floats]:
+        """Allowed items that include one user's best k, in row order, with their scores."""
 
     def forget(self, user: int) -> None: ...
 

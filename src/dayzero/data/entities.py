@@ -23,6 +23,9 @@ class Entities:
     def filter(self, keep: pl.Series) -> "Entities":
         return Entities(self.ids.filter(keep), self.features.filter(keep), self.published[keep.to_numpy()])
 
+    def among(self, ids: pl.Series) -> pl.Series:
+        return self.ids.is_in(ids.implode())
+
 
 def read_entities(source: Source | None, role: Literal["item", "user"], options: DataOptions) -> Entities:
     """Check a table of items or users. A repeated row counts once; two different rows are refused."""
@@ -30,11 +33,13 @@ def read_entities(source: Source | None, role: Literal["item", "user"], options:
     if table.frame.is_empty():
         return Entities(pl.Series(role, [], pl.String), replace(table, frame=pl.DataFrame()), np.zeros(0, np.int64))
     column = table.find(role) or table.named("id") or table.need(role)
-    ids = values.ids(table, column)
+    ids = values.ids(table, column).alias(role)
     if ids.is_duplicated().any():
         first = table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
         table, ids = table.filter(first), ids.filter(first)
         table.refuse(column, ~ids.is_first_distinct(), "is listed twice with different values. Keep one row.")
+    table = table.take(ids.arg_sort())  # so that the order of rows changes nothing
+    ids = ids.sort()
     when = table.find("published") if role == "item" else None
     published = times(table, when).fill_null(NEVER).to_numpy() if when else np.full(len(ids), NEVER)
     features = table.frame.drop(column, *([when] if when else []))

@@ -6,6 +6,7 @@ from typing import Literal
 import polars as pl
 
 from dayzero.data import values
+from dayzero.data.options import DataOptions
 from dayzero.data.tables import Table
 from dayzero.data.times import times
 from dayzero.errors import InputError
@@ -24,6 +25,8 @@ class Events:
     name: str
     understood: dict[str, str]
     """The source's column for each role."""
+    columns: list[str]
+    """All of the source's columns."""
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -48,12 +51,12 @@ def task_of(table: Table) -> Task:
 
 
 def read_events(table: Table, task: Task, now: int | None = None) -> Events:
-    """Check a table of events. With `now`, rows that have no time happened then."""
+    """Check a table of events. With `now`, rows that have no time happened then. Likes only drops skips."""
     understood = {"user": table.need("user"), "item": table.need("item")}
     understood["rating" if task == "ratings" else "label"], value = _outcomes(table, task)
     if now is None and task == "engagement":
         table.need("time")
-    frame = read_pairs(table).with_columns(value=value, row=table.numbers)
+    frame = read_pairs(table).with_columns(value=value)
     known_at = frame["time"] + microseconds(table.options.label_delay)
     if column := table.find("time"):
         understood["time"] = column
@@ -66,22 +69,25 @@ def read_events(table: Table, task: Task, now: int | None = None) -> Events:
         known_at = given.fill_null(known_at)
     known_at = known_at.fill_null(now or 0)
     frame = frame.with_columns(time=frame["time"].fill_null(known_at), known_at=known_at)
-    return Events(frame, task, table.name, understood)
+    if table.options.likes_only:
+        frame = frame.filter(pl.col("value") == 1)
+    return Events(frame, task, table.name, understood, table.frame.columns)
 
 
 def read_log(table: Table) -> Events:
     """Check the events that a model is to learn from."""
     if table.frame.is_empty():
         raise InputError(f"{table.name} has no rows.")
+    events = read_events(table, task_of(table))
     for name in table.options.context:
         column = table.named(name) or table.lacks(name, "Check --context.")
-        if column == _outcomes(table, task_of(table))[0]:
-            raise InputError(f'{table.name}: "{column}" is the outcome, so it cannot be --context.')
-    return read_events(table, task_of(table))
+        if column in [events.understood.get(role) for role in ("label", "rating", "known_at")]:
+            raise InputError(f'{table.name}: "{column}" is part of the outcome, so it cannot be --context.')
+    return events
 
 
 def read_pairs(table: Table) -> pl.DataFrame:
-    """user, item, time (null where absent) and the context columns that are present."""
+    """user, item, time (null where absent), row and the context columns that are present."""
     time = table.find("time")
     context = {name: table.named(name) for name in table.options.context}
     return pl.DataFrame(
@@ -89,9 +95,16 @@ def read_pairs(table: Table) -> pl.DataFrame:
             "user": values.ids(table, table.need("user")),
             "item": values.ids(table, table.need("item")),
             "time": times(table, time) if time else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
+            "row": table.numbers,
         }
         | {CONTEXT + name: table.frame[column] for name, column in context.items() if column}
     )
+
+
+def context_table(frame: pl.DataFrame, name: str, options: DataOptions) -> Table:
+    """The context columns of events or pairs, under their own names."""
+    columns = [column.alias(column.name.removeprefix(CONTEXT)) for column in frame if column.name.startswith(CONTEXT)]
+    return Table(pl.DataFrame(columns), name, frame["row"], options)
 
 
 def _outcomes(table: Table, task: Task) -> tuple[str, pl.Series]:

@@ -15,6 +15,7 @@ from dayzero.data.roles import plain
 from dayzero.data.tables import Table
 from dayzero.data.times import times
 from dayzero.engine import Tokens
+from dayzero.errors import InputError
 
 VOCABULARY_LIMIT = 50_000
 _KNOTS = 12
@@ -72,48 +73,39 @@ class Features:
     text_encoder: str | None = None
 
     @classmethod
-    def fit(cls, table: Table, text_encoder: str | None = None) -> Self:
+    def fit(cls, table: Table, text_encoder: str | None = None) -> tuple[Self, Tokens]:
+        """The features of a table's columns, and the table's own tokens."""
         chosen = {plain(name): kind for name, kind in table.options.kinds.items()}
         columns = []
         for name in sorted(table.frame.columns, key=plain):
             kind = chosen.get(plain(name)) or infer_kind(table.frame[name], table.options.time_format)
             if kind != "ignore":
                 columns.append(Column.fit(table, name, kind))
-        draft = cls(columns, np.zeros(1, np.uint32))
-        key = draft.encode(table).key
-        if text_encoder and any(column.kind == "text" for column in columns):
-            encoded = Column.fit(draft._with_encoded_text(table, text_encoder), _ENCODED_TEXT, "vector")
-            every_row = np.tile(tokens.numbered(plain(_ENCODED_TEXT), encoded.width), (len(key), 1))
-            return cls([*columns, encoded], _commonest(np.hstack([key, every_row])), text_encoder)
-        return cls(columns, _commonest(key))
-
-    @property
-    def width(self) -> int:
-        return sum(column.width for column in self.columns)
+        if text_encoder:
+            if not any(column.kind == "text" for column in columns):
+                raise InputError(f"--text-encoder needs a text column, and {table.name} has none.")
+            table = _with_encoded_text(table, columns, text_encoder)
+            columns.append(Column.fit(table, _ENCODED_TEXT, "vector"))
+        key, weight = _encode(table, columns)
+        features = cls(columns, _commonest(key), text_encoder)
+        return features, features._tokens(key, weight)
 
     def kinds(self) -> dict[str, Kind]:
         return {column.name: column.kind for column in self.columns}
 
+    def slots(self) -> list[Kind]:
+        """The kind of each token slot."""
+        return [column.kind for column in self.columns for _ in range(column.width)]
+
     def encode(self, table: Table) -> Tokens:
         """The tokens of each row. An absent column counts as a column of missing values."""
-        result, start = Tokens.blank(len(table.numbers), self.width), 0
-        if not result.key.size:
-            return result
-        if self.text_encoder:
-            table = self._with_encoded_text(table, self.text_encoder)
-        for column in self.columns:
-            slots = slice(start, start := start + column.width)
-            result.key[:, slots], result.weight[:, slots] = column.encode(*_holding(table, column.name))
-        found = np.searchsorted(self.vocabulary, result.key).clip(max=len(self.vocabulary) - 1)
-        result.index[:] = np.where(self.vocabulary[found] == result.key, found, 0)
-        return result
+        if self.text_encoder and len(table.numbers):
+            table = _with_encoded_text(table, self.columns, self.text_encoder)
+        return self._tokens(*_encode(table, self.columns))
 
-    def _with_encoded_text(self, table: Table, encoder: str) -> Table:
-        held = [_holding(table, column.name) for column in self.columns if column.kind == "text"]
-        parts = [values.as_text(source.frame[name]) for source, name in held]
-        text = pl.select(pl.concat_str(parts, separator=". ", ignore_nulls=True)).to_series()
-        encoded = vectors.encode_text(text, encoder).alias(_ENCODED_TEXT)
-        return replace(table, frame=pl.DataFrame([*table.frame, encoded]))
+    def _tokens(self, key: Array, weight: Array) -> Tokens:
+        found = np.searchsorted(self.vocabulary, key).clip(max=len(self.vocabulary) - 1)
+        return Tokens(key, np.where(self.vocabulary[found] == key, found, 0).astype(np.int32), weight)
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
         facts = {"columns": [column.model_dump() for column in self.columns], "text_encoder": self.text_encoder}
@@ -122,6 +114,23 @@ class Features:
     @classmethod
     def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
         return cls([Column(**column) for column in facts["columns"]], arrays["vocabulary"], facts["text_encoder"])
+
+
+def _encode(table: Table, columns: list[Column]) -> tuple[Array, Array]:
+    key, _, weight = Tokens.blank(len(table.numbers), sum(column.width for column in columns))
+    start = 0
+    for column in columns if len(key) else []:
+        slots = slice(start, start := start + column.width)
+        key[:, slots], weight[:, slots] = column.encode(*_holding(table, column.name))
+    return key, weight
+
+
+def _with_encoded_text(table: Table, columns: list[Column], encoder: str) -> Table:
+    held = [_holding(table, column.name) for column in columns if column.kind == "text"]
+    parts = [values.as_text(source.frame[name]) for source, name in held]
+    text = pl.select(pl.concat_str(parts, separator=". ", ignore_nulls=True)).to_series()
+    encoded = vectors.encode_text(text, encoder).alias(_ENCODED_TEXT)
+    return replace(table, frame=pl.DataFrame([*table.frame, encoded]))
 
 
 def _holding(table: Table, name: str) -> tuple[Table, str]:

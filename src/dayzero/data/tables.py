@@ -31,13 +31,12 @@ class Table:
     ids: pl.Series | None = None
     """The item or user that each row describes."""
 
+    def take(self, rows: pl.Series) -> "Table":
+        frame = self.frame[rows] if self.frame.width else self.frame
+        return replace(self, frame=frame, numbers=self.numbers[rows], ids=None if self.ids is None else self.ids[rows])
+
     def filter(self, keep: pl.Series) -> "Table":
-        return replace(
-            self,
-            frame=self.frame.filter(keep) if self.frame.width else self.frame,
-            numbers=self.numbers.filter(keep),
-            ids=None if self.ids is None else self.ids.filter(keep),
-        )
+        return self.take(keep.arg_true())
 
     def named(self, name: str) -> str | None:
         """The column of this name, whatever its letter case and punctuation."""

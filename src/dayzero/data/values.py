@@ -3,6 +3,7 @@
 import numbers
 import operator
 import re
+from collections.abc import Iterable
 
 import polars as pl
 
@@ -27,9 +28,17 @@ _COMPARISONS = {
 
 def as_id(value: object) -> str:
     """One id as text: 7, 7.0 and "7" agree."""
+    if type(value) is str:
+        return value
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and value % 1 == 0:
         return str(int(float(value)))
     return str(value)
+
+
+def as_ids(values: Iterable[object]) -> list[str]:
+    if isinstance(values, str):
+        raise InputError(f'Give a list of ids, such as ["{values}"], not one id.')
+    return [value if type(value) is str else as_id(value) for value in values]
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -1,0 +1,34 @@
+"""All the tables of one job, read and checked once."""
+
+from dataclasses import dataclass
+
+from dayzero.data.entities import Entities, read_entities
+from dayzero.data.events import Events, read_log
+from dayzero.data.options import DataOptions
+from dayzero.data.roles import plain
+from dayzero.data.tables import Source, read_table
+from dayzero.errors import InputError
+
+
+@dataclass(frozen=True)
+class Dataset:
+    events: Events
+    items: Entities
+    users: Entities
+    options: DataOptions
+
+
+def read_dataset(events: Source, items: Source | None, users: Source | None, options: DataOptions) -> Dataset:
+    log = read_log(read_table(events, "events", options))
+    data = Dataset(log, read_entities(items, "item", options), read_entities(users, "user", options), options)
+    columns = [*data.items.features.frame.columns, *data.users.features.frame.columns, *options.context]
+    for name in options.kinds:
+        if plain(name) not in map(plain, columns):
+            raise InputError(f'--kind names "{name}", which is not among the features: {", ".join(columns)}.')
+    for role, table in (("item", data.items), ("user", data.users)):
+        if len(table.ids) and not table.among(log.frame[role].unique()).any():
+            raise InputError(
+                f"No {role} of {log.name} is in {table.features.name}. "
+                f'Their ids look like "{log.frame[role][0]}" and "{table.ids[0]}".'
+            )
+    return data

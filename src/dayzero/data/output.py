@@ -1,0 +1,43 @@
+"""Tables out: Parquet, JSON Lines or CSV, by the file's ending."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+import polars.selectors as cs
+from polars.io.plugins import register_io_source
+
+from dayzero.files import PathLike, replacing
+
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
+
+
+def write_table(blocks: Iterable[pl.DataFrame], path: PathLike) -> None:
+    """Write one or more blocks of rows, holding one at a time."""
+    suffix, blocks = Path(path).suffix.lower(), iter(blocks)
+    with replacing(path) as draft, draft.open("wb") as file:
+        if suffix in (".parquet", ".pq"):
+            first = next(blocks)
+            rest = register_io_source(lambda *_: blocks, schema=first.schema)
+            pl.concat([first.lazy(), rest]).sink_parquet(file)
+        elif suffix in (".jsonl", ".ndjson", ".json"):
+            for block in blocks:
+                block.write_ndjson(file)
+        else:
+            write_csv(blocks, file, "\t" if suffix == ".tsv" else ",")
+
+
+def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], separator: str = ",") -> None:
+    for number, block in enumerate(blocks):
+        nested = [column for column in block if column.dtype.is_nested()]
+        block = block.with_columns(pl.Series(c.name, map(str, c.to_list()), pl.String) for c in nested)
+        block = block.with_columns(_as_plain_text(cs.string(include_categorical=True).cast(pl.String)).name.keep())
+        block.columns = pl.select(_as_plain_text(pl.lit(pl.Series(block.columns)))).to_series().to_list()
+        file.write(block.write_csv(separator=separator, include_header=number == 0).encode())
+
+
+def _as_plain_text(text: pl.Expr) -> pl.Expr:
+    """A spreadsheet runs a cell that starts like a formula. An apostrophe before it keeps it text."""
+    return pl.when(text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)).then("'" + text).otherwise(text)

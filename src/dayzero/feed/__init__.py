@@ -1,0 +1,1 @@
+"""Engagement models: the chance that a user likes an item."""

@@ -1,0 +1,120 @@
+"""Baselines that are not networks: one signal of State alone, and LightGBM."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from dayzero.arrays import Array, Floats, Rows
+from dayzero.engine import Progress, Tokens
+from dayzero.errors import import_extra
+from dayzero.feed.episodes import Episodes
+from dayzero.feed.network.bags import Bag
+from dayzero.feed.network.design import Design, Inputs
+from dayzero.feed.network.layers import Layers
+from dayzero.feed.state.fold import ITEM_SIGNALS, USER_SIGNALS
+
+_COMPONENTS = 16
+_MOST_TREES = 600
+_pool = Layers({}).pool
+
+
+class Rate:
+    """`popular` is the item's recent like rate, or with likes only its recent likes. `user-rate` is the user's CTR."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+
+    def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats:
+        return np.zeros((len(rows), 0), np.float32)
+
+    def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
+        if self.design.name == "popular":
+            return inputs.pair_signals[:, ITEM_SIGNALS.index("item_rate_slow")]  # type: ignore[no-any-return]
+        return inputs.user_signals[:, USER_SIGNALS.index("user_rate")] + np.zeros(len(inputs.item), np.float32)  # type: ignore[no-any-return]
+
+    def forget(self, user: int) -> None:
+        """Nothing here is about one user."""
+
+    def pack(self) -> dict[str, Array]:
+        return {}
+
+    @classmethod
+    def unpack(cls, design: Design, arrays: dict[str, Array]) -> Self:
+        return cls(design)
+
+
+class Trees(Rate):
+    """PROD-BEST's stand-in: LightGBM on counts, and on the item's similarity to the user's likes and skips."""
+
+    def __init__(self, design: Design, axes: dict[str, Array], booster: Any) -> None:
+        self.design, self.axes, self.booster = design, axes, booster
+
+    @classmethod
+    def fit(cls, design: Design, episodes: Episodes, validate_from: int, progress: Progress) -> Self:
+        lightgbm, examples, sizes = import_extra("lightgbm", "trees"), episodes.examples, design.sizes
+        axes = {
+            "item": _axes(episodes.item_tokens, sizes.item_tokens),
+            "user": _axes(episodes.user_tokens, sizes.user_tokens),
+            "context": _axes(examples.queries.context, sizes.context_tokens),
+        }
+        trees = cls(design, axes, None)
+        vectors = trees.item_vectors(np.zeros(0, np.int32), episodes.item_tokens)
+        chunks = np.array_split(np.arange(len(examples.label)), len(examples.label) // 50_000 + 1)
+        table = np.concatenate([trees._table(vectors, episodes.inputs(rows)) for rows in chunks])
+
+        def data(rows: slice) -> Any:
+            return lightgbm.Dataset(table[rows], examples.label[rows], init_score=examples.offset[rows])
+
+        def report(step: Any) -> None:
+            progress("Growing trees", step.iteration + 1, step.end_iteration)
+
+        options = {"objective": "binary", "learning_rate": 0.08, "num_leaves": 31, "lambda_l2": 1, "verbose": -1}
+        options |= {"seed": design.settings.seed, "deterministic": True, "force_row_wise": True}
+        trial = lightgbm.train(
+            *(options, data(slice(validate_from)), _MOST_TREES, [data(slice(validate_from, None))]),
+            callbacks=[lightgbm.early_stopping(20, verbose=False), report],
+        )
+        trees.booster = lightgbm.train(options, data(slice(None)), trial.best_iteration, callbacks=[report])
+        return trees
+
+    def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats:
+        return _unit(_pool(self.axes["item"], tokens.index, tokens.weight))
+
+    def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
+        return np.asarray(self.booster.predict(self._table(vectors, inputs), raw_score=True), np.float32)
+
+    def _table(self, vectors: Floats, inputs: Inputs) -> Floats:
+        item, columns = vectors[inputs.item], [inputs.user_signals, inputs.pair_signals]
+        history = inputs.history.reshape(-1, inputs.history.shape[-1])
+        means = _unit(_pool(vectors, history, np.ones(history.shape, np.float32))).reshape(-1, 2, item.shape[1])
+        similarity = (means * item[:, None]).sum(-1)
+        columns += [item, similarity, np.diff(similarity)]
+        columns += [_pool(self.axes["user"], *inputs.user_tokens), _pool(self.axes["context"], *inputs.context)]
+        return np.hstack([np.broadcast_to(part, (len(item), part.shape[1])) for part in columns])
+
+    def pack(self) -> dict[str, Array]:
+        return self.axes | {"booster": np.frombuffer(self.booster.model_to_string().encode(), np.uint8)}
+
+    @classmethod
+    def unpack(cls, design: Design, arrays: dict[str, Array]) -> Self:
+        text = arrays.pop("booster").tobytes().decode()
+        return cls(design, arrays, import_extra("lightgbm", "trees").Booster(model_str=text))
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9))  # type: ignore[no-any-return]
+
+
+def _axes(tokens: Tokens | Bag, vocabulary: int) -> Floats:
+    """[vocabulary, components]: a truncated SVD of the rows' TF-IDF, or the tokens themselves if they are few."""
+    from scipy import sparse
+    from scipy.sparse.linalg import svds
+
+    if min(vocabulary, len(tokens.index)) <= _COMPONENTS + 1:
+        return np.eye(vocabulary, min(vocabulary, _COMPONENTS + 1), dtype=np.float32)
+    rows, slots = np.nonzero(tokens.index)
+    index = tokens.index[rows, slots]
+    rarity = np.log1p(len(tokens.index) / np.maximum(np.bincount(index, minlength=vocabulary), 1))
+    matrix = sparse.csr_array((tokens.weight[rows, slots] * rarity[index], (rows, index)), (len(tokens.index), vocabulary))
+    start = np.random.default_rng(0).random(min(matrix.shape))
+    return np.ascontiguousarray(svds(matrix, _COMPONENTS, v0=start)[2].T * rarity[:, None], np.float32)

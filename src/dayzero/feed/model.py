@@ -1,0 +1,132 @@
+"""An engagement model in use: a predictor, State, and the vector F(t) of every item."""
+
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from dayzero.arrays import Array, Floats, Rows, Times, grown, prefixed, under
+from dayzero.engine import Log, Queries, Tokens
+from dayzero.feed.baselines import Rate, Trees
+from dayzero.feed.network.bags import Bag
+from dayzero.feed.network.design import Design, Inputs, Sizes
+from dayzero.feed.network.network import HEADS, Network
+from dayzero.feed.settings import PAPER_MODELS, FeedSettings
+from dayzero.feed.state.fold import Reading
+from dayzero.feed.state.state import Detail, State
+
+_CHUNK = 4096  # rows whose activations fit in a core's cache
+
+
+class Predictor(Protocol):
+    design: Design
+
+    def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats: ...
+    def logits(self, vectors: Floats, inputs: Inputs) -> Floats: ...
+    def forget(self, user: int) -> None: ...
+    def pack(self) -> dict[str, Array]: ...
+
+
+def state_needs(design: Design) -> tuple[Detail, int]:
+    """How much of State a model reads, and its history size."""
+    name = design.name
+    detail: Detail = "learners" if name == "auto" else "user" if name in (*PAPER_MODELS, "user-rate") else "counts"
+    return detail, design.settings.history if name in ("auto", "trees", *PAPER_MODELS) else 0
+
+
+class FeedModel:
+    def __init__(
+        self, predictor: Predictor, state: State, vectors: Floats, user_tokens: Bag, facts: dict[str, Any]
+    ) -> None:
+        self.predictor, self.state, self.vectors, self.user_tokens = predictor, state, vectors, user_tokens
+        self.facts = facts
+        self._users, self._items = len(user_tokens.index), len(vectors)
+
+    def resize(self, users: int, items: int) -> None:
+        self.state.resize(users, items)
+        self.user_tokens = Bag(*(grown(part, users) for part in self.user_tokens))
+        self.vectors = grown(self.vectors, items)
+        self.vectors[self._items : items] = self.vectors[0]
+        self._users, self._items = users, items
+
+    def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
+        self.state.set_items(rows, tokens, published)
+        self.vectors[rows] = self.predictor.item_vectors(rows, tokens)
+
+    def set_users(self, rows: Rows, tokens: Tokens) -> None:
+        self.state.set_users(rows, tokens)
+        self.user_tokens.index[rows], self.user_tokens.weight[rows] = tokens.index, tokens.weight
+
+    def check(self, values: Floats) -> int | None:
+        """Any label will do."""
+
+    def update(self, log: Log) -> None:
+        self.state.update(log)
+
+    def score(self, queries: Queries) -> Floats:
+        return self._chances(self.logits(queries))
+
+    def logits(self, queries: Queries) -> Floats:
+        if len(queries.item) <= _CHUNK:
+            return self._logits(queries, self.state.read(queries))
+        chunks = (slice(start, start + _CHUNK) for start in range(0, len(queries.item), _CHUNK))
+        return np.concatenate([self.logits(queries.take(rows)) for rows in chunks])
+
+    def replay(self, log: Log, queries: Queries) -> Floats:
+        scores = np.zeros(len(queries.item), np.float32)
+        for rows, reading in self.state.replay(log, queries):
+            scores[rows] = self._chances(self._logits(queries.take(rows), reading))
+        return scores
+
+    def search(self, asker: Queries, allowed: Array, k: int) -> tuple[Rows, Floats]:
+        rows = np.flatnonzero(allowed).astype(np.int32)
+        return rows, self.score(asker._replace(item=rows))
+
+    def _logits(self, queries: Queries, reading: Reading) -> Floats:
+        user, known = queries.user, self.predictor.design.sizes.users
+        user_tokens = Bag(self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0))
+        context = Bag(queries.context.index, queries.context.weight)
+        inputs = Inputs(queries.item, *reading, user * (user < known), user_tokens, context)
+        return self.predictor.logits(self.vectors, inputs)
+
+    def _chances(self, logits: Floats) -> Floats:
+        return 1 / (1 + np.exp(np.minimum(-self.facts["offset"] - logits, 80)))  # type: ignore[no-any-return]
+
+    def forget(self, user: int) -> None:
+        self.state.forget(user)
+        self.predictor.forget(user)
+        for part in self.user_tokens:
+            part[user] = 0
+
+    def describe(self) -> dict[str, Any]:
+        design = self.predictor.design
+        weights = sum(array.size for array in self.predictor.pack().values())
+        return {"settings": design.settings.model_dump(mode="json"), "weights": weights, **self.facts}
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        design = self.predictor.design
+        facts = {
+            "name": design.name,
+            "settings": design.settings.model_dump(mode="json"),
+            "sizes": design.sizes._asdict(),
+            "likes_only": design.likes_only,
+            "facts": self.facts,
+        }
+        return facts, {
+            "vectors": self.vectors[: self._items],
+            "user_index": self.user_tokens.index[: self._users],
+            "user_weight": self.user_tokens.weight[: self._users],
+            **prefixed("predictor", self.predictor.pack()),
+            **prefixed("state", self.state.pack(self._users, self._items)),
+        }
+
+    @classmethod
+    def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        design = Design(facts["name"], FeedSettings(**facts["settings"]), Sizes(**facts["sizes"]), facts["likes_only"])
+        kind = Network if design.name in HEADS else Trees if design.name == "trees" else Rate
+        return cls(
+            kind.unpack(design, under("predictor", arrays)),
+            State.unpack(under("state", arrays), *state_needs(design)),
+            arrays["vectors"],
+            Bag(arrays["user_index"], arrays["user_weight"]),
+            facts["facts"],
+        )

@@ -1,0 +1,1 @@
+"""The networks: written once, trained with PyTorch and served with NumPy."""

@@ -1,0 +1,168 @@
+"""State as an object: it owns the arrays that the kernels in `fold` work on."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, Self
+
+import numpy as np
+
+from dayzero.arrays import Array, Rows, Times, grown
+from dayzero.data.options import Kind
+from dayzero.engine import NEVER, Log, Queries, Tokens
+from dayzero.feed.settings import FeedSettings
+from dayzero.feed.state import affinity, beliefs, fold
+from dayzero.feed.state.counts import COUNTS
+from dayzero.feed.state.families import BANDS, family_keys
+from dayzero.feed.state.fold import Reading, Tables
+from dayzero.feed.state.history import WINDOW_POOL
+from dayzero.feed.state.memory import SLOT
+from dayzero.settings import microseconds
+
+Detail = Literal["user", "counts", "learners"]
+"""How much a model reads: the user's counts and history, also the item's counts, or also the online learners."""
+
+PAIR_SIGNALS = {"user": (), "counts": fold.ITEM_SIGNALS, "learners": fold.PAIR_SIGNALS}
+_RECORDS = {"world": fold.WORLD, "memory": SLOT, "counts": COUNTS, "beliefs": beliefs.BELIEF}
+_CHUNK = 16_384
+_TEN_MINUTES = 600e6
+
+
+class State:
+    def __init__(self, tables: Tables, detail: Detail, history: int) -> None:
+        self.tables, self.detail, self.history = tables, detail, history
+        no_rows, no_times = np.zeros(0, np.int32), np.zeros(0, np.int64)
+        self._no_events = Log(no_rows, no_rows, no_times, no_times, np.zeros(0, np.float32), Tokens.blank(0))
+
+    @classmethod
+    def empty(
+        cls, log: Log, slots: Sequence[Kind], user_width: int, detail: Detail, history: int, settings: FeedSettings
+    ) -> Self:
+        """A state with no events, whose time scales and size suit the training log.
+
+        `slots` is the kind of each of an item's token slots, and `history` is k, or 0 to keep none.
+        """
+        learning, likes = detail == "learners", float(log.value.sum(dtype=np.float64))
+        likes_only, windowed = likes == len(log.value), settings.window is not None
+        span = max(float(np.ptp(log.time)), 1000.0)
+        world = np.zeros(1, fold.WORLD)
+        world["half_lives"] = span / 30, span / 1000, _TEN_MINUTES
+        world["odds"] = 1 if likes_only else likes / (len(log.value) - likes)
+        world["bias"], world["seed"] = np.log(world["odds"]), settings.seed << 32
+        world["window"] = 0 if settings.window is None else microseconds(settings.window)
+        world["reservoir"] = settings.sampling == "uniform" and not windowed
+        world["learning"], world["likes_only"] = learning, likes_only
+        kept = history * (WINDOW_POOL if settings.sampling == "uniform" and windowed else 1)
+        groups = _groups(slots) if learning else np.zeros(0, np.uint8)
+        user_prior, item_prior = beliefs.priors()
+        room = settings.memory_slots or max(2**20, min(16 * len(log.value), 2**22 + len(log.value)))
+        tables = Tables(
+            world=world,
+            memory=np.zeros(room * learning, SLOT),
+            groups=groups,
+            recent_likes=np.zeros(fold.RECENT_LIKES * likes_only, np.int32),
+            user_counts=np.zeros(1, COUNTS),
+            user_beliefs=user_prior[: int(learning)],
+            user_history=np.zeros((1, 2, kept), np.int32),
+            user_history_times=np.zeros((1, 2, kept * windowed), np.int64),
+            user_key=np.zeros((1, user_width * learning), np.uint32),
+            user_value=np.zeros((1, user_width * learning), np.float32),
+            item_counts=np.zeros(1, COUNTS),
+            item_beliefs=item_prior[: int(learning)],
+            item_published=np.full(1, NEVER),
+            item_key=np.zeros((1, len(groups)), np.uint32),
+            item_value=np.zeros((1, len(groups)), np.float32),
+        )
+        return cls(tables, detail, history)
+
+    def read(self, queries: Queries) -> Reading:
+        """What is known now. Queries that share a user, a moment and a context may give them once."""
+        return self._fold(self._no_events, queries)
+
+    def update(self, log: Log) -> None:
+        self._fold(log, log.queries().take(slice(0)))
+
+    def replay(self, log: Log, queries: Queries) -> Iterator[tuple[slice, Reading]]:
+        """Fold the log, and read the queries (in time order) as of their own moments, a chunk at a time."""
+        folded = 0
+        for start in range(0, len(queries.item), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            chunk = queries.take(rows)
+            due = int(np.searchsorted(log.known_at, chunk.time[-1]))
+            yield rows, self._fold(log.take(slice(folded, due)), chunk)
+            folded = due
+        self.update(log.take(slice(folded, None)))
+
+    def blank_reading(self, askers: int, pairs: int) -> Reading:
+        return Reading(
+            np.zeros((askers, 2, self.history), np.int32),
+            np.zeros((askers, len(fold.USER_SIGNALS)), np.float32),
+            np.zeros((pairs, len(PAIR_SIGNALS[self.detail])), np.float32),
+        )
+
+    def _fold(self, log: Log, queries: Queries) -> Reading:
+        reading = self.blank_reading(len(queries.user), len(queries.item))
+        fold.replay(self.tables, log, queries, reading)
+        return reading
+
+    def resize(self, users: int, items: int) -> None:
+        before = len(self.tables.item_published)
+        self.tables = self.tables._replace(
+            **{name: grown(table, users) for name, table in self._per("user").items()},
+            **{name: grown(table, items) for name, table in self._per("item").items()},
+        )
+        self.tables.item_published[before:] = NEVER
+
+    def _per(self, role: str) -> dict[str, Array]:
+        """The tables in use that have a row for each user, or for each item."""
+        return {name: table for name, table in self.tables._asdict().items() if name.startswith(role) and len(table)}
+
+    def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
+        tables, width = self.tables, tokens.key.shape[1]
+        tables.item_published[rows] = published
+        if self.detail != "learners":
+            return
+        tables.item_key[rows, :width], tables.item_value[rows, :width] = tokens.key, tokens.weight
+        if len(tables.groups) > width:
+            words = tokens.key[:, tables.groups[:width] == affinity.GROUPS.index("text")]
+            tables.item_key[rows, width:] = family_keys(np.ascontiguousarray(words))
+            tables.item_value[rows, width:] = affinity.FAMILY_WEIGHT
+
+    def set_users(self, rows: Rows, tokens: Tokens) -> None:
+        if self.detail == "learners":
+            self.tables.user_key[rows], self.tables.user_value[rows] = tokens.key, tokens.weight
+
+    def forget(self, user: int) -> None:
+        if serial := self.tables.user_counts["serial"][user]:
+            self.tables.memory[self.tables.memory["owner"] == serial] = 0
+        for table in self._per("user").values():
+            table[user] = 0
+
+    def pack(self, users: int, items: int) -> dict[str, Array]:
+        """Plain arrays, without spare rows or empty slots."""
+        used = self.tables.memory["key"] != 0
+        tables = self.tables._asdict() | {"memory": self.tables.memory[used]}
+        for role, rows in (("user", users), ("item", items)):
+            tables |= {name: table[:rows] for name, table in self._per(role).items()}
+        arrays = {"memory_used": used}
+        for name, table in tables.items():
+            fields = table.dtype.names
+            arrays |= {f"{name}.{field}": table[field] for field in fields} if fields else {name: table}
+        return arrays
+
+    @classmethod
+    def unpack(cls, arrays: dict[str, Array], detail: Detail, history: int) -> Self:
+        tables = {name: arrays.get(name) for name in Tables._fields}
+        for name in [name for name, table in tables.items() if table is None]:
+            record = _RECORDS[name.rpartition("_")[2]]
+            fields = {field: arrays[f"{name}.{field}"] for field in record.names or ()}
+            tables[name] = table = np.zeros(len(next(iter(fields.values()))), record)
+            for field, values in fields.items():
+                table[field] = values
+        memory = np.zeros(len(arrays["memory_used"]), SLOT)
+        memory[arrays["memory_used"]] = tables["memory"]
+        return cls(Tables(**tables | {"memory": memory}), detail, history)  # type: ignore[arg-type]
+
+
+def _groups(slots: Sequence[Kind]) -> Array:
+    groups = [affinity.GROUPS.index(kind if kind in affinity.GROUPS else "number") for kind in slots]
+    families = [affinity.KIN + sorted(set(BANDS)).index(size) for size in BANDS] if "text" in slots else []
+    return np.array(groups + families, np.uint8)

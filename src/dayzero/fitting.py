@@ -1,0 +1,178 @@
+"""From tables to a Recommender."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dayzero.arrays import Rows
+from dayzero.catalogue import Catalogue
+from dayzero.data.dataset import Dataset, read_dataset
+from dayzero.data.entities import Entities
+from dayzero.data.events import Events, context_table
+from dayzero.data.features import Features
+from dayzero.data.leaks import lifetime_totals
+from dayzero.data.options import DataOptions
+from dayzero.data.roles import plain
+from dayzero.data.tables import Source
+from dayzero.data.times import Moment, as_datetime, moment
+from dayzero.engine import NEVER, Progress, Tokens
+from dayzero.errors import InputError
+from dayzero.feed import fitting as feed
+from dayzero.feed.network.design import Design, Sizes
+from dayzero.progress import progress_bar
+from dayzero.recommender import Recommender
+from dayzero.settings import checked, microseconds
+from dayzero.tasks import model_settings
+
+logger = logging.getLogger(__name__)
+_LIVE_SHARE = 0.1  # of the log's span
+
+
+def fit(
+    events: Source,
+    *,
+    items: Source | None = None,
+    users: Source | None = None,
+    model: str = "auto",
+    validate_from: Moment | None = None,
+    until: Moment | None = None,
+    **options: Any,
+) -> Recommender:
+    """Learn from a log of `user`, `item`, `time` and `label` or `rating`.
+
+    Training stops by the rows from `validate_from` on (by default the latest tenth), then learns them too.
+    Only events known before `until` are used. `options` are the fields of `DataOptions`, such as `context`
+    and `label_delay`, and of the model's settings, such as `seed` and `history`.
+    """
+    data_options, settings = split_options(options)
+    data = read_dataset(events, items, users, data_options)
+    model_settings(data.events.task, model, settings)
+    with progress_bar() as progress:
+        return Training(data, validate_from, until).fit(model, settings, progress)
+
+
+def split_options(options: dict[str, Any]) -> tuple[DataOptions, dict[str, Any]]:
+    """The options about the data, and the rest, which are the model's."""
+    given = {key: value for key, value in options.items() if value is not None}
+    about_data = {key: given.pop(key) for key in DataOptions.model_fields if key in given}
+    return checked(DataOptions, about_data), given
+
+
+class Training:
+    """The part of a data set that may be learned from, with its features. It can fit any number of models."""
+
+    def __init__(self, data: Dataset, validate_from: Moment | None = None, until: Moment | None = None) -> None:
+        events = data.events if until is None else data.events.filter(pl.col("known_at") < moment(until, "--until"))
+        self.data, self.events = data, _learnable(events, data.options, until).in_order()
+        self.validate_from = None if validate_from is None else moment(validate_from, "--validate-from")
+        frame, options = self.events.frame, data.options
+        self.newest = frame["known_at"][-1]
+        span = int(np.ptp(frame["time"].to_numpy()))
+        self.live_window = microseconds(options.live_window) if options.live_window else int(span * _LIVE_SHARE)
+
+        item_ids, user_ids = frame["item"].unique(), frame["user"].unique()
+        if options.likes_only:  # an item that was published and never liked is evidence too
+            published = data.items.published
+            item_ids = item_ids.append(data.items.ids.filter((published != NEVER) & (published <= self.newest)))
+        self.item_ids, self.user_ids = item_ids.unique().sort(), user_ids.sort()
+        items, users = data.items.filter(data.items.among(item_ids)), data.users.filter(data.users.among(user_ids))
+        left_out = lifetime_totals(items, self.events)
+        table = replace(items.features, frame=items.features.frame.drop(left_out))
+        self.features: dict[str, Features] = {}
+        self.features["item"], item_tokens = Features.fit(table, options.text_encoder)
+        self.features["user"], user_tokens = Features.fit(users.features)
+        self.features["context"], _ = Features.fit(context_table(frame, events.name, options))
+        item_rows, user_rows = _rows(items, self.item_ids), _rows(users, self.user_ids)
+        self.item_tokens = _by_row(item_tokens, item_rows, len(self.item_ids) + 1)
+        self.user_tokens = _by_row(user_tokens, user_rows, len(self.user_ids) + 1)
+        self.published = np.full(len(self.item_ids) + 1, NEVER)
+        self.published[item_rows] = items.published
+        self.summary = self._summarise(items, left_out)
+        logger.info(_in_words(self.summary))
+
+    def fit(self, model: str, settings: dict[str, Any], progress: Progress) -> Recommender:
+        catalogue, design, material = self.prepare(model, settings)
+        engine = feed.fit(design, material, progress)
+        data = self.data
+        recommender = Recommender(self.events.task, engine, catalogue, self.newest, {"model": model, **self.summary})
+        recommender._add_items(data.items.filter(~data.items.among(self.item_ids)))
+        recommender._add_users(data.users.filter(~data.users.among(self.user_ids)))
+        return recommender
+
+    def prepare(self, model: str, settings: dict[str, Any]) -> tuple[Catalogue, Design, feed.Material]:
+        options, features = self.data.options, self.features
+        catalogue = Catalogue.of(options, features, self.user_ids.to_list(), self.item_ids.to_list())
+        log, slots = catalogue.log(self.events), features["item"].slots()
+        vocabularies = (len(features[role].vocabulary) for role in ("item", "user", "context"))
+        sizes = Sizes(*vocabularies, len(catalogue.users), len(catalogue.items))
+        design = Design(model, model_settings(self.events.task, model, settings), sizes, options.likes_only)
+        material = feed.Material(
+            log, self.item_tokens, slots, self.published, self.user_tokens, self.validate_from, self.live_window
+        )
+        return catalogue, design, material
+
+    def _summarise(self, items: Entities, left_out: dict[str, str]) -> dict[str, Any]:
+        events, frame = self.events, self.events.frame
+        used = {plain(name) for name in (*events.understood.values(), *self.data.options.context)}
+        unlisted = len(frame) - int(frame["item"].is_in(items.ids.implode()).sum()) if len(items.ids) else 0
+        return {
+            "events": len(frame),
+            "users": len(self.user_ids),
+            "items": len(self.item_ids),
+            "mean_outcome": float(frame["value"].to_numpy().mean(dtype=np.float64)),
+            "period": [as_datetime(time).isoformat(timespec="seconds") for time in (frame["time"][0], self.newest)],
+            "events_on_unlisted_items": unlisted,
+            "columns": events.understood,
+            "unused_columns": [name for name in events.columns if plain(name) not in used],
+            "features": {role: features.kinds() for role, features in self.features.items()},
+            "left_out": left_out,
+        }
+
+
+def _learnable(events: Events, options: DataOptions, until: Moment | None) -> Events:
+    where = events.name if until is None else f"{events.name} before {as_datetime(moment(until, '--until'))}"
+    if not events:
+        raise InputError(f"{where} has no {'likes' if options.likes_only else 'events'} to learn from.")
+    values = events.frame["value"]
+    if events.task == "engagement" and not options.likes_only and values.n_unique() == 1:
+        way_out = "If the log holds only likes, use --likes-only." if values[0] else "A model needs some likes."
+        raise InputError(
+            f"{where}: {events.understood['label']} has only one class: "
+            f"all {len(events):,} rows are {values[0]:.0f}. {way_out}"
+        )
+    return events
+
+
+def _rows(entities: Entities, sorted_ids: pl.Series) -> Rows:
+    return (sorted_ids.search_sorted(entities.ids).to_numpy() + 1).astype(np.int32)
+
+
+def _by_row(tokens: Tokens, rows: Rows, size: int) -> Tokens:
+    table = Tokens.blank(size, tokens.key.shape[1])
+    for whole, part in zip(table, tokens, strict=True):
+        whole[rows] = part
+    return table
+
+
+def _in_words(summary: dict[str, Any]) -> str:
+    def pairs(mapping: dict[str, str]) -> str:
+        return ", ".join(f"{key} ({value})" if key != value else key for key, value in mapping.items())
+
+    lines = [
+        f"Learning from {summary['events']:,} events of {summary['users']:,} users on {summary['items']:,} items, "
+        f"{' to '.join(summary['period'])}.",
+        f"  Columns: {pairs(summary['columns'])}",
+        *(f"  {role.title()} features: {pairs(kinds)}" for role, kinds in summary["features"].items() if kinds),
+        *(
+            f"  Left out: {name} {reason}, so it tells the future. To force it in: --kind {name}=number"
+            for name, reason in summary["left_out"].items()
+        ),
+    ]
+    if summary["unused_columns"]:
+        lines.append(f"  Unused unless named with --context: {', '.join(summary['unused_columns'])}")
+    if unlisted := summary["events_on_unlisted_items"]:
+        lines.append(f"  {unlisted:,} events are on items missing from the item table. They are kept.")
+    return "\n".join(lines)

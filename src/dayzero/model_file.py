@@ -1,0 +1,57 @@
+"""The model file: arrays as safetensors, with JSON facts, a format version and a checksum in the header."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import xxhash
+
+from dayzero.arrays import Array
+from dayzero.errors import ModelFileError
+from dayzero.files import PathLike, replacing
+
+FORMAT = 1
+_KEY = "dayzero"
+
+
+def write(path: PathLike, facts: dict[str, Any], arrays: dict[str, Array]) -> None:
+    # safetensors copies an array's buffer as it lies, so a strided view must be made dense first.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps(facts)
+    header = json.dumps({"format": FORMAT, "checksum": _checksum(text, arrays), "facts": text})
+    with replacing(path) as draft:
+        try:
+            safetensors.numpy.save_file(arrays, draft, {_KEY: header})
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from None
+
+
+def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
+    if not Path(path).is_file():
+        raise ModelFileError(f"There is no model file at {path}. Make one with `dayzero fit`.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            if header["format"] > FORMAT:
+                raise ModelFileError(
+                    f"{path} has format {header['format']}, and this dayzero reads up to {FORMAT}. Upgrade dayzero."
+                )
+            arrays = {name: np.require(file.get_tensor(name), requirements="W") for name in file.keys()}  # noqa: SIM118
+        intact = header["checksum"] == _checksum(header["facts"], arrays)
+    except OSError as error:
+        raise ModelFileError(f"{path} cannot be read: {error}") from None
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        raise ModelFileError(f"{path} is cut off, damaged or not a dayzero model. Copy or fit it again.") from None
+    if not intact:
+        raise ModelFileError(f"{path} was altered after it was saved: its checksum is wrong. Copy or fit it again.")
+    return json.loads(header["facts"]), arrays
+
+
+def _checksum(facts: str, arrays: dict[str, Array]) -> str:
+    digest = xxhash.xxh3_128(facts.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
