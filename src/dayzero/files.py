@@ -3,7 +3,7 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dayzero.errors import InputError
@@ -11,9 +11,13 @@ from dayzero.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-def check_writable(path: PathLike) -> None:
+def check_writable(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) -> None:
     """Refuse a bad output path before the work, not after it."""
+    if path is None:
+        return
     path = Path(path)
+    if any(each and Path(each).resolve() == path.resolve() for each in inputs):
+        raise InputError(f"{path} is also an input. Write to another file.")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         reason = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
         raise InputError(f"{path} cannot be written: {reason}.")

@@ -65,6 +65,13 @@ class Recommender:
             self._update(replace(checked, frame=checked.frame.sort("known_at", maintain_order=True)))
         return len(checked)
 
+    def catch_up(self, events: Source) -> int:
+        """Count the events of a log that are newer than the newest known one. Returns how many."""
+        with self._lock:
+            later = self._later_events(events)
+            self._update(later)
+        return len(later)
+
     def forget(self, user: Id) -> None:
         """Erase a user's id, features, history and beliefs. Weights and items' totals keep their share."""
         with self._lock:

@@ -20,3 +20,8 @@ def model_settings(task: Task, model: str, values: Mapping[str, Any]) -> feed.Fe
     if model not in feed.MODELS:
         raise InputError(f'There is no model "{model}" for {task}. Choose from: {", ".join(feed.MODELS)}.')
     return checked(feed.FeedSettings, values)
+
+
+def baselines(task: Task, likes_only: bool) -> tuple[str, ...]:
+    """The cheap models that stand beside every evaluation."""
+    return ("popular",) if likes_only else feed.CHEAP_BASELINES

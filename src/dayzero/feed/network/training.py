@@ -20,7 +20,7 @@ from dayzero.feed.network.network import HEADS, Network, Scale, id_bag, standard
 from dayzero.feed.network.paper import item_network
 
 import os
-P = dict(AVG=0.02, RS=150, MS=60, DEC=1.0, LAST=1.0, OLD=1.0, MD=3e-4, REC=0) | eval(os.environ.get("TRN", "{}"))
+P = dict(AVG=0.02, RS=150, MS=60, DEC=1.0, LAST=1.0, OLD=1.0, MD=3e-4, INIT=0.05) | eval(os.environ.get("TRN", "{}"))
 _STEPS_PER_CHECK = P["MS"], P["RS"]  # at least, at most
 _VALIDATION_ROWS = 60_000
 _WORTHWHILE = P["MD"]  # share of the validation loss
@@ -61,7 +61,7 @@ class Trainer:
                 f"Training diverged at step {self.steps}: the loss is {loss.item():.3g}. "
                 f"Try a smaller step than --set learning_rate={settings.learning_rate}."
             )
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, weights)]
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, weights, materialize_grads=True)]
         self.steps += 1
         with torch.no_grad():
             adamw(
@@ -87,6 +87,7 @@ class Trainer:
 
 def train(design: Design, episodes: Episodes, validate_from: int, progress: Progress) -> tuple[Network, list[float]]:
     """The network and its validation loss at each check. Rows from `validate_from` on decide when to stop."""
+    from dayzero.feed.network import layers; layers.INIT = P['INIT']
     settings, random = design.settings, np.random.default_rng(design.settings.seed)
     scales = Scale.fit(episodes.reading.user), Scale.fit(episodes.reading.pair)
     standardise(episodes.reading.user, *scales[0])

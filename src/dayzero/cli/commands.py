@@ -1,0 +1,161 @@
+"""The commands. Results go to standard output; progress and messages go to standard error."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+import dayzero as dz
+from dayzero.cli.options import AsJson, Events, Model, NewItems, NewUsers, TestFrom, key_values, with_fit_options
+from dayzero.files import check_writable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+logger = logging.getLogger(__name__)
+app = Typer(
+    help="Rank items that nobody has seen yet, from a plain log of impressions or ratings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+_MODELS = (
+    "auto, lwa, lwa-star, nlba, popular, user-rate, base, mf, mf-deep or trees. "
+    "For ratings: auto, rbm, bellkor, factors or bias."
+)
+TableOut = Annotated[Path | None, Option("--output", "-o", help="A .csv, .parquet or .jsonl file. Default: print CSV.")]
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, Option(help="Where to leave the tables and the model.")] = Path("dayzero-demo"),
+    events: Annotated[int, Option(min=5000, help="How many impressions to simulate.")] = 60_000,
+) -> None:
+    """Run the whole job on a simulated news feed."""
+    from dayzero.cli.demo import run_demo
+
+    run_demo(folder, events)
+
+
+@app.command()
+@with_fit_options
+def fit(
+    events: Events,
+    options: dict[str, Any],
+    output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    model: Annotated[str, Option(help=_MODELS)] = "auto",
+    until: Annotated[str | None, Option(metavar="TIME", help="Learn only from events known before this.")] = None,
+) -> None:
+    """Learn a model from a log, and save it."""
+    check_writable(output, inputs=[events, options.get("items"), options.get("users")])
+    dz.fit(events, model=model, until=until, **options).save(output)
+    logger.info(f"Saved {output}.")
+
+
+@app.command()
+@with_fit_options
+def evaluate(
+    events: Events,
+    options: dict[str, Any],
+    model: Annotated[list[str] | None, Option(help=f"Repeat to compare: {_MODELS}")] = None,
+    test_from: TestFrom = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
+    predictions: Annotated[Path | None, Option(metavar="FILE", help="Write the first model's predictions.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure models on the latest part of a log, beside cheap baselines."""
+    check_writable(predictions, inputs=[events, test, options.get("items"), options.get("users")])
+    report = dz.evaluate(events, models=model or ["auto"], test_from=test_from, test=test, **options)
+    if predictions:
+        _write([report.predictions], predictions)
+    _show(report.to_dict() if as_json else report)
+
+
+@app.command()
+@with_fit_options
+def tune(
+    events: Events,
+    options: dict[str, Any],
+    output: Annotated[Path, Option("--output", "-o", help="The JSON file for `fit --settings`.")],
+    model: Annotated[str, Option(help="auto, lwa, lwa-star, nlba, base, mf or mf-deep.")] = "auto",
+    budget: Annotated[str, Option(metavar="DURATION", help="Start no trial after this long.")] = "10m",
+    trials: Annotated[int | None, Option(min=1, help="Stop when the search holds this many.")] = None,
+    test_from: TestFrom = None,
+) -> None:
+    """Search for settings on the validation period. Run it again to go on."""
+    check_writable(output, inputs=[events, options.get("items"), options.get("users")])
+    _show(dz.tune(events, model=model, output=output, budget=budget, trials=trials, test_from=test_from, **options))
+
+
+@app.command()
+def predict(
+    model: Model,
+    pairs: Annotated[Path, Argument(help="Rows of user and item, with time and context if wanted.")],
+    items: NewItems = None,
+    users: NewUsers = None,
+    events: Annotated[Path | None, Option(help="Later events. A pair sees those known before its time.")] = None,
+    output: TableOut = None,
+) -> None:
+    """Score pairs of a user and an item."""
+    check_writable(output, inputs=[model, events, items, users])
+    _write([_load(model, items, users).predict(pairs, events=events)], output)
+
+
+@app.command()
+def recommend(
+    model: Model,
+    user: Annotated[list[str] | None, Option(metavar="ID", help="Repeat for several. Default: every user.")] = None,
+    k: Annotated[int, Option("-k", min=1, help="Items for each user.")] = 10,
+    items: NewItems = None,
+    users: NewUsers = None,
+    events: Annotated[Path | None, Option(help="Later events to count first.")] = None,
+    context: Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="The query's context.")] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="Default: just after the newest event.")] = None,
+    output: TableOut = None,
+) -> None:
+    """List each user's best unseen items."""
+    check_writable(output, inputs=[model, events, items, users])
+    recommender = _load(model, items, users)
+    if events:
+        recommender.catch_up(events)
+    _write(recommender.recommend_all(user or None, k, context=key_values(context, "--context"), at=at), output)
+
+
+@app.command()
+def inspect(model: Model, as_json: AsJson = False) -> None:
+    """Say what a model is and what it was fitted on."""
+    from dayzero.cli.printing import facts_table
+
+    facts = dz.load(model).describe()
+    _show(facts if as_json else facts_table(facts))
+
+
+def _load(model: Path, items: Path | None, users: Path | None) -> "dz.Recommender":
+    recommender = dz.load(model)
+    if items:
+        recommender.add_items(items)
+    if users:
+        recommender.add_users(users)
+    return recommender
+
+
+def _write(blocks: "Iterable[pl.DataFrame]", path: Path | None) -> None:
+    from dayzero.data.output import write_csv, write_table
+
+    if path:
+        write_table(blocks, path)
+    else:
+        write_csv(blocks, sys.stdout.buffer)
+
+
+def _show(result: object) -> None:
+    from dayzero.cli.printing import console
+
+    if isinstance(result, dict):
+        print(json.dumps(result, indent=2))
+    else:
+        console().print(result)

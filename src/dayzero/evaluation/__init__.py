@@ -1,0 +1,1 @@
+"""Honest measures of a model: splits, metrics, reports and tuning."""
