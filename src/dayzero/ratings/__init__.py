@@ -1,0 +1,1 @@
+"""Rating prediction: time-aware RBMs, Bayesian factors, a bias baseline and their blend."""

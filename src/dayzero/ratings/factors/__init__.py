@@ -1,0 +1,1 @@
+"""Bayesian time-aware matrix factorisation by block Gibbs sampling."""

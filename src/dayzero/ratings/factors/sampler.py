@@ -1,0 +1,168 @@
+"""The Gibbs sampler. Ratings are standardised, and modelled as
+
+b_u + b_i + p_u . q_i + the user's biases for that month, day and sitting + noise of the user's own variance.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from dayzero.arrays import Array, Floats, Rows
+from dayzero.ratings.effects import Effect
+from dayzero.ratings.factors.priors import Regression, Spread, count_features, set_features, token_features
+from dayzero.ratings.factors.rows import Evidence, add_fit, as_design, draw_rows
+from dayzero.ratings.member import Training
+from dayzero.ratings.table import DAY, MINUTE, Offsets, offsets, periods
+from dayzero.ratings.workers import Workers
+
+H = dict(
+    ub=0.15,
+    uf=0.06,
+    ib=0.1,
+    if_=0.08,
+    us=20,
+    is_=20,
+    usb=0.1,
+    usf=0.03,
+    isb=0.1,
+    isf=0.015,
+    tb=0.01,
+    tf=0.03,
+    rb=0.01,
+    rf=0.003,
+    cb=0.005,
+    cf=0.003,
+    gs=20,
+    nu=6.0,
+    warm=5,
+    init=0.3,
+    pen=30.0,
+    common=0.005,
+    t=0,
+    inu=0,
+)
+PERIODS = (30 * DAY, DAY, 10 * MINUTE)
+WARM_UP = 5
+"""Sweeps with fixed priors. Learned from the random start, the priors would shrink the factors to nothing."""
+_SHARPEST = 100.0
+"""Caps the typical precision, which ratings without any noise would drive to infinity."""
+
+
+class Side:
+    """The vectors of all users, or of all items, and their prior."""
+
+    def __init__(
+        self, start: Offsets, entry: Rows, other: Rows, spread: Spread, groups: list[Regression]
+    ) -> None:
+        self.start, self.entry, self.other = start, entry, other
+        self.spread, self.groups = spread, groups
+        self.rated = np.diff(start) > 0
+        self.prior = np.zeros((len(self.rated), len(spread.covariance)), np.float32)
+        self.draws, self.means = self.prior.copy(), self.prior.copy()
+
+    def draw(self, other: "Side", target: Floats, weight: Floats, noise: Floats, workers: Workers) -> None:
+        """Draw every vector at once. `target` is what the prior means leave unexplained."""
+        root = np.linalg.cholesky(self.spread.covariance).astype(np.float32)
+        evidence = Evidence(self.start, self.entry, self.other, as_design(other.draws) @ root, target, weight)
+        work = self.start + len(root) * np.arange(len(self.start))
+        workers.run(partial(draw_rows, evidence, noise, self.means, self.draws), workers.share(work))
+        self.draws, self.means = self.prior + self.draws @ root.T, self.prior + self.means @ root.T
+
+    def draw_prior(self, random: np.random.Generator, learn_spread: bool) -> None:
+        residual = self.draws - self.prior
+        for group in self.groups:
+            residual = group.draw(residual, self.spread.covariance, random)
+            if learn_spread:
+                group.spread.draw(group.draws[group.used], random)
+        self.prior = self.draws - residual
+        if learn_spread:
+            self.spread.draw(residual[self.rated], random)
+
+
+class Sampler:
+    def __init__(self, training: Training, values: Floats, size: int, seed: int) -> None:
+        self.ratings = ratings = training.ratings
+        self.random = np.random.default_rng(seed)
+        self.users, self.items = _sides(training, size)
+        self.items.draws[:, 1:] = self.random.normal(0, H["init"], (training.items, size - 1))
+        self.periods = [Effect(periods(ratings.user, ratings.time, width), H["pen"]) for width in PERIODS]
+        self.precision = np.full(ratings.users, 2, np.float32)
+        """Of each user's noise. The blank row holds the typical one."""
+        self.weight = self.precision[ratings.user]
+        self._target = values
+        """The ratings less the period biases."""
+        self._sweeps = 0
+
+    def sweep(self, workers: Workers) -> None:
+        users, items, random = self.users, self.items, self.random
+        settled = self._sweeps >= H["warm"]
+        self._draw_side(users, items, self._left_by(users.prior, items.draws), workers)
+        users.draw_prior(random, settled)
+        self._draw_side(items, users, self._left_by(users.draws, items.prior), workers)
+        items.draw_prior(random, settled)
+        residual = self._left_by(users.draws, items.draws)
+        self._target = self._target - residual
+        self._draw_periods(residual)
+        self._target += residual
+        self._draw_noise(residual)
+        self._sweeps += 1
+
+    def _left_by(self, users: Floats, items: Floats) -> Floats:
+        residual = self._target.copy()
+        add_fit(residual, -1.0, self.ratings.user, self.ratings.item, users, items)
+        return residual
+
+    def _draw_side(self, side: Side, other: Side, target: Floats, workers: Workers) -> None:
+        rows, size = side.draws.shape
+        side.draw(
+            other, target, self.weight, self.random.standard_normal((rows, 2 * size), np.float32), workers
+        )
+
+    def _draw_periods(self, residual: Floats) -> None:
+        ones = np.ones_like(residual)
+        for effect in self.periods:
+            effect.refit(
+                residual, ones, self.weight, self.random.standard_normal(len(effect.values), np.float32)
+            )
+            squares = float(np.square(effect.values).sum())
+            effect.penalty = self.random.gamma(5 + len(effect.values) / 2) / (0.1 + squares / 2)
+
+    def _draw_noise(self, residual: Floats) -> None:
+        """Each user's precision is gamma distributed around the typical one."""
+        rated, precision = self.users.rated, self.precision
+        counts = np.diff(self.ratings.start)[rated]
+        squares = np.add.reduceat(np.square(residual), self.ratings.start[:-1][rated])
+        drawn = 2 * self.random.gamma((H["nu"] + counts) / 2) / (H["nu"] / precision[0] + squares)
+        precision[rated], precision[0] = drawn, min(drawn.mean(), _SHARPEST)
+        self.weight = precision[self.ratings.user]
+
+
+def _sides(training: Training, size: int) -> tuple[Side, Side]:
+    ratings = training.ratings
+    by_item = np.argsort(ratings.item, kind="stable").astype(np.int32)
+    item_start = offsets(ratings.item, training.items)
+
+    def group(features: sparse.sparray, bias: float, factors: float) -> Regression:
+        return Regression(features, Spread(size, bias, factors, H["gs"]))
+
+    def of_rated(features: Array | sparse.sparray, start: Offsets) -> sparse.sparray:
+        return sparse.diags_array(np.sign(np.diff(start)).astype(np.float32)) @ sparse.csr_array(features)
+
+    tokens = of_rated(token_features(training.tokens, training.vocabulary), item_start)
+    common = np.bincount(tokens.indices, minlength=training.vocabulary) > H["common"] * training.items
+    users = [
+        group(of_rated(count_features(np.diff(ratings.start)), ratings.start), H["cb"], H["cf"]),
+        group(set_features(ratings.start, ratings.item, training.items), H["usb"], H["usf"]),
+    ]
+    items = [
+        group(of_rated(count_features(np.diff(item_start)), item_start), H["cb"], H["cf"]),
+        group(tokens @ sparse.diags_array(common.astype(np.float32)), H["tb"], H["tf"]),
+        group(tokens @ sparse.diags_array((~common).astype(np.float32)), H["rb"], H["rf"]),
+        group(set_features(item_start, ratings.user[by_item], ratings.users), H["isb"], H["isf"]),
+    ]
+    in_order = np.arange(len(by_item), dtype=np.int32)
+    return (
+        Side(ratings.start, in_order, ratings.item, Spread(size, H["ub"], H["uf"], H["us"]), users),
+        Side(item_start, by_item, ratings.user, Spread(size, H["ib"], H["if_"], H["is_"]), items),
+    )

@@ -1,0 +1,94 @@
+"""Fit the members without the probe, the blend on the probe, and then the members again on everything."""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from dayzero.arrays import Array
+from dayzero.engine import Log, Progress, Queries, Tokens
+from dayzero.ratings.blend import Blend, Opinions
+from dayzero.ratings.clues import Clues
+from dayzero.ratings.ensemble import Ensemble, consult
+from dayzero.ratings.history import History
+from dayzero.ratings.member import Member, Training
+from dayzero.ratings.plans import Run, plan
+from dayzero.ratings.scale import Scale
+from dayzero.ratings.settings import RatingSettings
+from dayzero.ratings.table import Ratings, latest, tabulate
+
+_LARGEST_PROBE = 200_000
+
+
+def training_set(log: Log, pairs: Queries | None, tokens: Tokens, vocabulary: int, contest: bool) -> Training:
+    """The tables end at the last user and item with a rating, so rows added after them change nothing."""
+    user, item, time, value = log.user, log.item, log.time, log.value
+    if contest and pairs is not None:
+        extra = np.broadcast_arrays(pairs.user, pairs.item, pairs.time, np.float32(np.nan))
+        named = (extra[0] > 0) & (extra[1] > 0)
+        user, item, time, value = (
+            np.concatenate((old, new[named]))
+            for old, new in zip((user, item, time, value), extra, strict=True)
+        )
+    order = latest(user, item, time, value)
+    ratings = tabulate(int(user.max()) + 1, user[order], item[order], time[order], value[order], contest)
+    return Training(ratings, tokens.take(slice(int(item.max()) + 1)), max(vocabulary, 1), Scale.of(log.value))
+
+
+def fit_ensemble(name: str, settings: RatingSettings, training: Training, progress: Progress) -> Ensemble:
+    runs = plan(name, settings)
+
+    def train(stage: str, data: Training) -> tuple[dict[str, Member], Clues | None]:
+        return _train(runs, data, stage, progress), Clues.of(data, settings.seed) if name == "auto" else None
+
+    prior = np.array([run.weight for run in runs for _ in run.names])
+    blend, report = Blend.unfitted(prior / prior.sum()), dict[str, Any]()
+    if len(prior) > 1 and len(probe := probe_rows(training.ratings, settings.seed)):
+        rest = training._replace(ratings=_without(training.ratings, probe, settings.contest))
+        user, item, time, value = (column[probe] for column in training.ratings[1:5])
+        queries = Queries(user, item, time, Tokens.blank(len(probe)))
+        opinions = _opinions(*train("Fitting without the probe", rest), rest, queries, settings.contest)
+        blend = Blend.fit(blend.prior, opinions, value, user)
+        errors = np.sqrt(np.square(training.scale.clip(opinions.members) - value[:, None]).mean(axis=0))
+        names = [name for run in runs for name in run.names]
+        report = {"ratings": len(probe), "rmse": dict(zip(names, errors.tolist(), strict=True))}
+    return Ensemble(name, settings, training.scale, *train("Fitting on all ratings", training), blend, report)
+
+
+def probe_rows(ratings: Ratings, seed: int) -> Array:
+    """The latest tenth of the ratings, and at least one, of each user with 5 or more. Without times, any tenth."""
+    random, rows = np.random.default_rng(seed), np.flatnonzero(~np.isnan(ratings.value))
+    if ratings.time.min() == ratings.time.max():
+        rows = rows[np.argsort(ratings.user[rows] + random.random(len(rows)) / 2)]
+    counts = np.bincount(ratings.user[rows], minlength=ratings.users)
+    taken = np.where(counts >= 5, np.maximum(counts // 10, 1), 0)
+    if taken.sum() > _LARGEST_PROBE:
+        taken *= random.random(len(taken)) < _LARGEST_PROBE / taken.sum()
+    return np.sort(rows[np.repeat(counts.cumsum() - taken.cumsum(), taken) + np.arange(taken.sum())])
+
+
+def _without(ratings: Ratings, probe: Array, contest: bool) -> Ratings:
+    """Under contest rules the probe's pairs stay known, as the test's are."""
+    value = ratings.value.copy()
+    value[probe] = np.nan
+    hidden = ratings._replace(value=value)
+    return hidden if contest else hidden.rated()
+
+
+def _train(runs: list[Run], training: Training, stage: str, progress: Progress) -> dict[str, Member]:
+    done, total = count(1), sum(run.steps for run in runs)
+    members: dict[str, Member] = {}
+    for run in runs:
+        members.update(
+            zip(run.names, run.fit(training, lambda: progress(stage, next(done), total)), strict=True)
+        )
+    return members
+
+
+def _opinions(
+    members: dict[str, Member], clues: Clues | None, training: Training, queries: Queries, contest: bool
+) -> Opinions:
+    """The queries are already in order of user, so the parts come back in their order."""
+    parts = History.of(training.ratings).ask(queries, training.tokens, contest)
+    answers = [consult(members, clues, asked) for _, asked in parts]
+    return Opinions(*map(np.concatenate, zip(*answers, strict=True)))

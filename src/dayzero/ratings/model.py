@@ -1,0 +1,129 @@
+"""The rating engine: a fitted ensemble, and the ratings and features that it reads."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dayzero.arrays import Array, Floats, Rows, Times, grown
+from dayzero.engine import Log, Progress, Queries, Tokens
+from dayzero.errors import InputError
+from dayzero.ratings.ensemble import Ensemble
+from dayzero.ratings.fitting import fit_ensemble, training_set
+from dayzero.ratings.history import Entries, History
+from dayzero.ratings.member import Asked
+from dayzero.ratings.packing import flatten, rebuild
+from dayzero.ratings.settings import MODELS, RatingSettings
+from dayzero.ratings.warmth import Warmth
+
+
+class RatingModel:
+    """Implements `dayzero.engine.Engine` for ratings."""
+
+    def __init__(self, ensemble: Ensemble, history: History, warmth: Warmth, tokens: Tokens) -> None:
+        self._ensemble, self._history, self._warmth, self._tokens = ensemble, history, warmth, tokens
+
+    @property
+    def levels(self) -> Floats:
+        """The rating levels in rising order: the columns of `distribution`."""
+        return self._ensemble.scale.levels
+
+    def resize(self, users: int, items: int) -> None:
+        self._history.resize(users)
+        self._warmth = self._warmth.resized(items)
+        self._tokens = Tokens(*(grown(column, items) for column in self._tokens))
+
+    def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
+        for column, new in zip(self._tokens, tokens, strict=True):
+            column[rows] = new
+
+    def set_users(self, rows: Rows, tokens: Tokens) -> None:
+        """The rating models know a user by their ratings alone."""
+
+    def check(self, values: Floats) -> int | None:
+        outside = np.flatnonzero(~((values >= self.levels[0]) & (values <= self.levels[-1])))
+        return int(outside[0]) if len(outside) else None
+
+    def update(self, log: Log) -> None:
+        rows = np.unique(log.user)
+        self._count(rows, -1)
+        self._history.add(log)
+        self._count(rows, 1)
+
+    def forget(self, user: int) -> None:
+        rows = np.array([user], np.int32)
+        self._count(rows, -1)
+        self._history.erase(rows)
+        self._warmth.leniency[user : user + 1] = 0
+        for member in self._ensemble.members.values():
+            member.forget(user)
+
+    def _count(self, rows: Rows, sign: int) -> None:
+        user, entries = self._history.read(rows)
+        self._warmth.add(rows[user], entries, sign)
+
+    def score(self, queries: Queries) -> Floats:
+        """The expected rating."""
+        scores = self._answer(self._ensemble.predict, queries)
+        warm = np.flatnonzero(self._warmth.moved(queries.item))
+        if len(warm):
+            moved = queries.take(warm)
+            expected = self._answer(self._ensemble.predict, moved._replace(user=np.zeros_like(moved.user)))
+            scores[warm] += self._warmth.shift(moved.item, expected)
+        return self._ensemble.scale.clip(scores)
+
+    def distribution(self, queries: Queries) -> Floats:
+        """The probability of each of `levels`, [n, levels]. Its mean is the score."""
+        shares = self._answer(self._ensemble.shares, queries, len(self.levels))
+        return self._ensemble.scale.tilt(shares, self.score(queries))
+
+    def _answer(self, answer: Callable[[Asked], Floats], queries: Queries, *width: int) -> Floats:
+        answers = np.empty((len(queries.item), *width), np.float32)
+        for places, asked in self._history.ask(queries, self._tokens, self._ensemble.settings.contest):
+            answers[places] = answer(asked)
+        return answers
+
+    def describe(self) -> dict[str, Any]:
+        return self._ensemble.describe()
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        start, entries = self._history.compact()
+        arrays: dict[str, Array] = {"start": start}
+        parts = {"history": entries, "warmth": self._warmth, "tokens": self._tokens}
+        facts = {name: flatten(part, name, arrays) for name, part in parts.items()}
+        return facts | self._ensemble.pack(arrays), arrays
+
+    @classmethod
+    def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        kinds = {"history": Entries, "warmth": Warmth, "tokens": Tokens}
+        entries, warmth, tokens = (rebuild(kind, facts[name], name, arrays) for name, kind in kinds.items())
+        return cls(Ensemble.unpack(facts, arrays), History(arrays["start"], entries), warmth, tokens)
+
+
+def fit(
+    name: str,
+    settings: RatingSettings,
+    log: Log,
+    item_tokens: Tokens,
+    vocabulary_size: int,
+    users: int,
+    progress: Progress,
+    pairs: Queries | None = None,
+) -> RatingModel:
+    """Fit one of `MODELS`. `item_tokens` has a row for every item, and `users` counts rows, the blank ones too.
+
+    `pairs` are those that will be asked about. They are read only under `settings.contest`.
+    """
+    if name not in MODELS:
+        raise InputError(f'There is no rating model "{name}". Choose from: {", ".join(MODELS)}.')
+    if not len(log.value):
+        raise InputError("There are no ratings to learn from.")
+    training = training_set(log, pairs, item_tokens, vocabulary_size, settings.contest)
+    # The matrices are thin, so BLAS's own threads would only compete with the kernels'.
+    with threadpool_limits(1, "blas"):
+        ensemble = fit_ensemble(name, settings, training, progress)
+    warmth = Warmth.of(training.ratings.rated(), training.items)
+    model = RatingModel(ensemble, History.of(training.ratings), warmth, Tokens(*map(np.copy, item_tokens)))
+    model.resize(users, len(item_tokens.index))
+    return model

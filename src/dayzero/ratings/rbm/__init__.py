@@ -1,0 +1,1 @@
+"""The restricted Boltzmann machines of Koren (2009), section VI."""

@@ -1,0 +1,122 @@
+"""A trained machine, and prediction from it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dayzero.arrays import Floats, Rows
+from dayzero.ratings.member import Asked, Tick, Training
+from dayzero.ratings.rbm.training import H, Trainer, level_sharing, user_biases
+from dayzero.ratings.rbm.units import (
+    Bias,
+    Layer,
+    Softmax,
+    Visible,
+    add_logits,
+    hidden_probabilities,
+    sample_visible,
+)
+from dayzero.ratings.scale import Scale, softmax
+from dayzero.ratings.settings import RatingSettings
+from dayzero.ratings.table import DAY, Bins, Offsets, known, offsets, slots
+from dayzero.ratings.workers import Workers
+
+
+class Machine(NamedTuple):
+    settings: RatingSettings
+    scale: Scale
+    layer: Layer
+    day_layer: Layer
+    item_bias: Floats
+    """Every bias of eq. 21 that is not the user's: [items, frequencies, levels]."""
+    item_hidden: Floats
+    """When transposed, each item's hidden probabilities."""
+
+    def predict(self, asked: Asked) -> Floats:
+        """The expected rating."""
+        return np.asarray((self.distribution(asked) * self.scale.levels).sum(axis=1))
+
+    def distribution(self, asked: Asked) -> Floats:
+        """Koren's eq. 21, at the hidden probabilities given the user's known ratings."""
+        past = asked.history
+        day, asked_day = asked.periods(DAY)
+        user, item, frequency = (
+            np.concatenate(both)
+            for both in ((past.user, asked.user), (past.item, asked.item), (past.frequency, asked.frequency))
+        )
+        item = known(item, len(self.item_bias))
+        logits = self.item_bias[item, frequency]
+        level = self.scale.level(past.value)
+        if self.settings.side == "item":
+            unit = known(asked.rows, len(self.layer.weights))[user]
+            _add(self.layer, self.item_hidden, item, Visible(unit, level, frequency), logits)
+        else:
+            visible = Visible(item, level, frequency)
+            _add(self.layer, _hidden(self.layer, past.start, visible), user, visible, logits)
+            if self.settings.day_units:
+                hidden = _hidden(self.day_layer, offsets(day, slots(day)), visible)
+                _add(self.day_layer, hidden, np.concatenate((day, asked_day)), visible, logits)
+        by_user, by_day = self._fold_biases(asked, day, level, logits[: len(level)])
+        return softmax(logits[len(level) :] + by_user.values[asked.user] + by_day.values[asked_day])
+
+    def _fold_biases(self, asked: Asked, day: Rows, level: Bins, logits: Floats) -> tuple[Bias, Bias]:
+        """Replay the online rule of eq. 20 on the user's ratings, in a few passes of longer steps."""
+        past, settings = asked.history, self.settings
+        own = user_biases(past.user, past.users, day, logits.shape[1], settings)
+        for bias in own:
+            counts = np.bincount(bias.slot, minlength=len(bias.rate)).clip(1)
+            np.minimum(
+                bias.rate * settings.passes * H["ft"] / H["fold"],
+                1 / counts / (H["cap"] + bias.decay),
+                out=bias.rate,
+            )
+        sharing = level_sharing(self.scale.levels, settings.level_sharing)
+        for _ in range(H["fold"] if settings.equation >= 20 else 0):
+            sample_visible(Softmax(logits.copy(), own, sharing, level.copy()), level, 0, 0, len(level), True)
+        return own
+
+    def forget(self, user: int) -> None:
+        if self.settings.side == "item" and user < len(self.layer.weights):
+            self.layer.weights[user] = self.layer.conditional[user] = 0
+
+
+def _hidden(layer: Layer, start: Offsets, visible: Visible) -> Floats:
+    hidden = np.empty((len(start) - 1, len(layer.bias)), np.float32)
+    hidden_probabilities(layer, start, visible, hidden)
+    return hidden
+
+
+def _add(layer: Layer, hidden: Floats, copy: Rows, visible: Visible, logits: Floats) -> None:
+    """Add the logits that each pair gets from its copy of the hidden units."""
+    firsts = np.flatnonzero(np.diff(copy, prepend=-1))
+    add_logits(layer, np.append(firsts, len(copy)), visible, hidden[copy[firsts]], logits)
+
+
+def fit_machines(
+    training: Training, settings: RatingSettings, stops: Sequence[int], tick: Tick
+) -> Iterator[Machine]:
+    """One run of training, with a snapshot after each number of passes in `stops`."""
+    trainer = Trainer(training, settings)
+    live = [*trainer.layers[0], *trainer.layers[1], *(bias.values for bias in trainer.item_biases)]
+    average = [array.copy() for array in live] if settings.averaging else live
+    with Workers(settings.threads) as workers:
+        for done in range(max(stops)):
+            trainer.run_pass(1 + done * settings.steps // max(stops), workers)
+            if settings.averaging:
+                kept = min(settings.averaging, done / (done + 3))
+                for mean, array in zip(average, live, strict=True):
+                    mean -= array
+                    mean *= kept
+                    mean += array
+            tick()
+            if done + 1 in stops:
+                arrays = average if done + 1 == max(stops) else [array.copy() for array in average]
+                yield _snapshot(trainer, arrays, training.scale, settings.but(passes=done + 1))
+
+
+def _snapshot(trainer: Trainer, arrays: list[Floats], scale: Scale, settings: RatingSettings) -> Machine:
+    layer, day_layer, (by_item, by_frequency) = Layer(*arrays[:4]), Layer(*arrays[4:8]), arrays[8:]
+    item_bias = trainer.base + by_item[:, None] + by_frequency.reshape(len(by_item), -1, len(trainer.base))
+    start = trainer.start if settings.side == "item" else trainer.start[:1]
+    return Machine(settings, scale, layer, day_layer, item_bias, _hidden(layer, start, trainer.visible))

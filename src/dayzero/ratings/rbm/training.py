@@ -1,0 +1,149 @@
+"""Training one machine: its parameters, its mini-batches and a pass over them."""
+
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from dayzero.arrays import Array, Floats, Rows
+from dayzero.ratings.member import Training
+from dayzero.ratings.rbm.learning import Crowding, Rates, learn_layer, learn_units
+from dayzero.ratings.rbm.units import Batch, Bias, Hidden, Layer, Softmax, Visible, contrast
+from dayzero.ratings.settings import RatingSettings
+from dayzero.ratings.table import DAY, FREQUENCIES, Offsets, cuts, offsets, periods, slots
+from dayzero.ratings.workers import Workers
+
+H = dict(
+    pat=200.0, ds=20.0, fs=20.0, init=0.05, width=0.2, lin=2.0, fold=6, cap=0.1, ms=4.0, tilt=1.0, ft=1.0
+)
+
+
+def level_sharing(levels: Floats, share: float) -> Floats:
+    """A covariance over levels: part independent, part smooth, with a tilt from low ratings to high."""
+    place = (levels - levels.mean()) / (np.ptp(levels) or 1)
+    smooth = np.exp(-0.5 * np.square((place[:, None] - place) / H["width"])) + 4 * H["lin"] * np.outer(
+        place, place
+    )
+    return np.asarray((1 - share) * np.eye(len(levels)) + share * smooth, np.float32)
+
+
+def new_bias(slot: Rows, size: int, levels: int, rate: float, decay: float, shrinkage: float) -> Bias:
+    """Zero biases. Shrinkage acts as the precision of a Gaussian prior, whatever the number of ratings."""
+    decays = (decay + shrinkage / np.bincount(slot, minlength=size).clip(1)).astype(np.float32)
+    return Bias(np.zeros((size, levels), np.float32), slot, rate / (1 + rate * decays), decays)
+
+
+def user_biases(
+    user: Rows, users: int, day: Rows, levels: int, settings: RatingSettings
+) -> tuple[Bias, Bias]:
+    """b_u^k and b_ut^k of Koren's eq. 20."""
+    on, decay, shrinkage = settings.equation >= 20, settings.decay, settings.bias_shrinkage
+    return (
+        new_bias(user, users, levels, on * settings.user_rate, decay, shrinkage),
+        new_bias(day, slots(day), levels, on * settings.day_rate, decay, shrinkage * H["ds"] / 4),
+    )
+
+
+def _item_biases(
+    item: Rows, items: int, frequency: Array, levels: int, settings: RatingSettings
+) -> tuple[Bias, Bias]:
+    """b_i^k of Koren's eq. 19, and b_if^k of eq. 21."""
+    rate = (settings.equation >= 21) * settings.frequency_rate
+    decay, shrinkage = settings.decay, settings.bias_shrinkage
+    return (
+        new_bias(item, items, levels, settings.item_rate, decay, shrinkage),
+        new_bias(
+            item * FREQUENCIES + frequency, items * FREQUENCIES, levels, rate, decay, shrinkage * H["fs"] / 4
+        ),
+    )
+
+
+class Trainer:
+    """A machine in training. Given a seed, the result is the same for any number of threads."""
+
+    def __init__(self, training: Training, settings: RatingSettings) -> None:
+        ratings, levels = training.ratings, len(training.scale.levels)
+        self.settings, self.random = settings, np.random.default_rng(settings.seed)
+        transposed = settings.side == "item"
+        order = np.argsort(ratings.item, kind="stable") if transposed else slice(None)
+        user, item, frequency = ratings.user[order], ratings.item[order], ratings.frequency[order]
+        day = periods(ratings.user, ratings.time, DAY)[order]
+        self.start = offsets(item, training.items) if transposed else ratings.start
+        self.visible = Visible(
+            user if transposed else item, training.scale.level(ratings.value[order]), frequency
+        )
+        self.base = np.log(training.scale.shares)
+        self.sharing = level_sharing(training.scale.levels, settings.level_sharing)
+        self.user_biases = user_biases(user, ratings.users, day, levels, settings)
+        self.item_biases = _item_biases(item, training.items, frequency, levels, settings)
+
+        self._load = offsets(self.visible.unit, ratings.users if transposed else training.items)
+        counts = np.diff(self._load)
+        self.layers = self._new_layer(counts, settings.hidden), self._new_layer(counts, settings.day_units)
+        self.rates = (
+            self._rates(counts, settings.rate, settings.decay),
+            self._rates(counts, settings.day_unit_rate, settings.day_unit_decay),
+        )
+        self.crowding = Crowding(H["pat"], np.zeros(len(counts), np.int32), np.ones(len(counts), np.float32))
+        self._days = offsets(day, slots(day)) if settings.day_units else None
+        self._batches = list(pairwise(cuts(self.start, settings.batch).tolist()))
+
+    def _new_layer(self, counts: Array, hidden: int) -> Layer:
+        weights = self.random.standard_normal((len(counts), len(self.base), hidden), np.float32)
+        weights *= (H["init"] * np.sign(counts)).astype(np.float32)[:, None, None]
+        conditional = np.zeros((len(counts), hidden), np.float32)
+        return Layer(
+            weights, conditional, np.zeros(hidden, np.float32), np.ones((FREQUENCIES, hidden), np.float32)
+        )
+
+    def _rates(self, counts: Array, rate: float, decay: float) -> Rates:
+        settings = self.settings
+        decays = (decay + settings.shrinkage / counts.clip(1)).astype(np.float32)
+        return Rates(
+            rate,
+            rate * settings.conditional,
+            settings.frequency_weight_rate * settings.frequency_weights,
+            decays,
+        )
+
+    def run_pass(self, steps: int, workers: Workers) -> None:
+        """One pass of CD-`steps` over the mini-batches, in random order."""
+        units = workers.share(self._load + 4 * np.sign(np.diff(self._load, prepend=0)).cumsum())
+        for number in self.random.permutation(len(self._batches)):
+            batch = self.batch(*self._batches[number])
+            start, seed = batch.hidden[0].start, int(self.random.integers(2**62))
+            workers.run(
+                partial(contrast, batch, steps, seed), workers.share(start + 2 * np.arange(len(start)))
+            )
+            workers.run(partial(learn_units, batch, self.rates, self.crowding), units)
+            for hidden, rates in zip(batch.hidden, self.rates, strict=True):
+                learn_layer(hidden, batch.visible, batch.softmax.sampled, rates, self.crowding.patience)
+
+    def batch(self, first: int, last: int) -> Batch:
+        """Cases `first:last`, as views of the training arrays."""
+        start = self.start[first : last + 1]
+        span, count = slice(start[0], start[-1]), start[-1] - start[0]
+        own, shared = (
+            (whole._replace(slot=whole.slot[span]), part._replace(slot=part.slot[span]))
+            for whole, part in (self.user_biases, self.item_biases)[
+                :: -1 if self.settings.side == "item" else 1
+            ]
+        )
+        logits = np.empty((count, len(self.base)), np.float32)
+        return Batch(
+            Visible(self.visible.unit[span], self.visible.level[span], self.visible.frequency[span]),
+            (_hidden(self.layers[0], start, None), _hidden(self.layers[1], start, self._days)),
+            Softmax(logits, own, self.sharing, np.empty(count, np.int8)),
+            shared,
+            self.base,
+        )
+
+
+def _hidden(layer: Layer, cases: Offsets, days: Offsets | None) -> Hidden:
+    """A copy of the layer for each case, or for each of their days."""
+    first, start = np.arange(len(cases)), cases
+    if days is not None:
+        first = np.searchsorted(days, cases)
+        start = days[first[0] : first[-1] + 1]
+    data, model = np.empty((2, len(start) - 1, len(layer.bias)), np.float32)
+    return Hidden(layer, first - first[0], start - cases[0], data, model)

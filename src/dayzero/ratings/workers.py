@@ -1,0 +1,37 @@
+"""Threads for kernels. Each thread writes its own rows, so the result does not depend on timing."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Self
+
+import numba
+import numpy as np
+
+from dayzero.ratings.table import Offsets
+
+
+class Workers:
+    """A pool that runs one function over ranges of rows."""
+
+    def __init__(self, threads: int | None) -> None:
+        self.threads: int = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self._pool = ThreadPoolExecutor(max(self.threads - 1, 1))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def share(self, cost: Offsets) -> list[tuple[int, int]]:
+        """A range of rows for each thread, of about equal work. `cost` is the running total of the work."""
+        even = np.linspace(cost[0], cost[-1], self.threads + 1)[1:-1]
+        inner = np.searchsorted((cost[1:] + cost[:-1]) / 2, even)
+        return list(pairwise([0, *inner.tolist(), len(cost) - 1]))
+
+    def run(self, work: Callable[[int, int], None], ranges: list[tuple[int, int]]) -> None:
+        others = [self._pool.submit(work, *rows) for rows in ranges[1:]]
+        work(*ranges[0])
+        for other in others:
+            other.result()
