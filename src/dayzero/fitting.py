@@ -110,7 +110,7 @@ class Training:
         sizes = Sizes(*vocabularies, len(catalogue.users), len(catalogue.items))
         design = Design(model, model_settings(self.events.task, model, settings), sizes, options.likes_only)
         material = feed.Material(
-            log, self.item_tokens, slots, self.published, self.user_tokens, self.validate_from, self.live_window
+            self.events.name, log, self.item_tokens, slots, self.published, self.user_tokens, self.validate_from, self.live_window
         )
         return catalogue, design, material
 

@@ -143,6 +143,11 @@ class Recommender:
             (facts["engine"], engine), (facts["catalogue"], catalogue) = self._engine.pack(), self._catalogue.pack()
             model_file.write(path, facts, prefixed("engine", engine) | prefixed("catalogue", catalogue))
 
+    def __deepcopy__(self, memo: object) -> "Recommender":
+        with self._lock:
+            engine, catalogue = copy.deepcopy((self._engine, self._catalogue))
+            return Recommender(self.task, engine, catalogue, self._newest, self._summary)
+
     def __repr__(self) -> str:
         users, items = len(self._catalogue.users) - 1, int(self._catalogue.live.sum())
         return f"<Recommender {self._summary['model']}: {self.task}, {users:,} users, {items:,} live items>"

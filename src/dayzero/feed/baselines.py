@@ -11,7 +11,7 @@ from dayzero.feed.episodes import Episodes
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design, Inputs
 from dayzero.feed.network.layers import Layers
-from dayzero.feed.state.fold import ITEM_SIGNALS, USER_SIGNALS
+from dayzero.feed.state.tables import ITEM_SIGNALS, USER_SIGNALS
 
 _COMPONENTS = 16
 _MOST_TREES = 600

@@ -11,7 +11,7 @@ from dayzero.engine import Queries, Tokens
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Inputs
 from dayzero.feed.state.chance import uniform
-from dayzero.feed.state.fold import Reading
+from dayzero.feed.state.tables import Reading
 
 
 class Examples(NamedTuple):

@@ -27,6 +27,7 @@ FEWEST_EXAMPLES = 20
 class Material:
     """The training log, with the tokens of its users and items by row."""
 
+    name: str
     log: Log
     items: Tokens
     item_slots: Sequence[Kind]
@@ -74,7 +75,7 @@ def choose_examples(design: Design, material: Material) -> Examples:
         examples, advice = impressions(material.log, design.settings), "A few thousand give useful scores."
     if len(examples.label) < FEWEST_EXAMPLES or not np.ptp(examples.label):
         raise InputError(
-            f"There are {len(examples.label)} rows to learn from, of which {int(examples.label.sum())} are likes. "
+            f"{material.name} gives {len(examples.label)} rows to learn from, of which {int(examples.label.sum())} are likes. "
             f"Training needs at least {FEWEST_EXAMPLES}, of both classes. {advice}"
         )
     return examples

@@ -11,7 +11,7 @@ from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design, Inputs, Sizes
 from dayzero.feed.network.network import HEADS, Network
 from dayzero.feed.settings import PAPER_MODELS, FeedSettings
-from dayzero.feed.state.fold import Reading
+from dayzero.feed.state.tables import Reading
 from dayzero.feed.state.state import Detail, State
 
 _CHUNK = 4096  # rows whose activations fit in a core's cache

@@ -48,3 +48,8 @@ class Learner(Layers):
 
     def pool(self, table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
         return _Pool.apply(table, index, weight)
+
+
+def as_tensors(value: Any) -> Any:
+    """An array, or a named tuple of them to any depth, as tensors that share its memory."""
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else type(value)(*map(as_tensors, value))

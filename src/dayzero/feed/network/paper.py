@@ -6,7 +6,7 @@ A head maps the table of item vectors and the inputs to logits [n, 1].
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design, Inputs
 from dayzero.feed.network.layers import Layers, Tensor
-from dayzero.feed.state.fold import ITEM_SIGNALS, USER_SIGNALS
+from dayzero.feed.state.tables import ITEM_SIGNALS, USER_SIGNALS
 
 _CTR, _ACTIVITY = USER_SIGNALS.index("user_rate"), USER_SIGNALS.index("user_count")
 _AGE_AND_COUNTS = ITEM_SIGNALS.index("item_since_last")

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from dayzero.engine import Progress
 from dayzero.errors import TrainingError
 from dayzero.feed.episodes import Batch, Episodes
 from dayzero.feed.network.design import Design
-from dayzero.feed.network.learning import Learner
+from dayzero.feed.network.learning import Learner, as_tensors
 from dayzero.feed.network.network import HEADS, Network, Scale, id_bag, standardise
 from dayzero.feed.network.paper import item_network
 
@@ -25,12 +24,6 @@ _STEPS_PER_CHECK = P["MS"], P["RS"]  # at least, at most
 _VALIDATION_ROWS = 60_000
 _WORTHWHILE = P["MD"]  # share of the validation loss
 _DIVERGED = 30.0  # nats a row
-
-
-def _tensors(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return torch.from_numpy(value)
-    return type(value)(*map(_tensors, value))
 
 
 class Trainer:
@@ -45,8 +38,8 @@ class Trainer:
         self.steps = 0
 
     def loss(self, net: Learner, batch: Batch) -> torch.Tensor:
-        ids = _tensors(id_bag(batch.items, self.design.sizes.items))
-        batch = _tensors(batch)
+        ids = as_tensors(id_bag(batch.items, self.design.sizes.items))
+        batch = as_tensors(batch)
         vectors = item_network(net, self.design, batch.tokens, ids)
         logits = HEADS[self.design.name](net, self.design, vectors, batch.inputs) + batch.offset[:, None]
         if net is self.averaged:

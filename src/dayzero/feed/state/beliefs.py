@@ -1,7 +1,7 @@
-"""Gaussian beliefs about each user and item, updated in closed form by every event.
+"""Beliefs about each user and item, learned from who liked what.
 
 The logit is `offset + user . item`, as in Matchbox (Stern et al. 2009), here with full covariances.
-A new item starts at the prior in row 0, whatever its id, and warms up within a few events.
+A new item starts at the prior, whatever its id, and warms up within a few events.
 Several copies with different priors run side by side, and the network learns which to trust.
 """
 
@@ -10,33 +10,29 @@ from typing import Any
 import numpy as np
 
 from dayzero.arrays import Array, Floats, step
-from dayzero.feed.state.affinity import logistic_step
-from dayzero.feed.state.chance import uniform
+from dayzero.feed.state.gaussian import GAUSSIAN, SIZE, absorb, drift, logistic_step, nudge, spread
 
 # The first dimensions have fixed meanings. The rest are free factors.
-USER_BIAS = 0  # the item's side is the constant 1
-ITEM_BIAS = 1  # the user's side starts at 1: how much this user follows the crowd
-FAME = 2  # the item's side is its log count, less the usual one
-_FREE, SIZE = 3, 8
+_USER_BIAS = 0  # the item's side is the constant 1
+_ITEM_BIAS = 1  # the user's side starts at 1: how far this user follows the crowd
+_FAME = 2  # the item's side is its log count, less the usual one
+_FREE = 3
 
 import os
-P = dict(FV=(0.0, 0.8, 0.35), UD=(0.01, 0.002, 0.0005), FD=0.002, NU=0.15, UB=0.6, IB=0.5, CR=0.05, FA=0.02, ID=0.0) | eval(os.environ.get("BEL", "{}"))
+P = dict(FV=(0.0, 1.0, 0.4), UD=(0.01, 0.002, 0.0005), FD=0.006, UB=0.6, IB=0.5, CR=0.05, FA=0.02) | eval(os.environ.get("BEL", "{}"))
 _FACTOR_VARIANCE = P["FV"]
 _BIAS_DRIFT = P["UD"]
 _FACTOR_DRIFT = P["FD"]
-_NUDGE = P["NU"]
-_ITEM_DRIFT = P["ID"]
 COPIES = len(_FACTOR_VARIANCE)
 
-BELIEF = np.dtype([("mean", np.float32, (COPIES, SIZE)), ("covariance", np.float32, (COPIES, SIZE, SIZE))])
-USER_SIGNALS = ("bias", "conformity", "fame_slope", "bias_doubt")
-PAIR_SIGNALS = ("item_bias", "item_doubt", *(f"{what}_{n}" for n in range(COPIES) for what in ("logit", "taste")))
+USER_SIGNALS = ("bias", "conformity", "fame_slope", "doubt")
+SIGNALS = ("item_bias", "item_doubt", *(f"{what}_{n}" for n in range(COPIES) for what in ("logit", "factors")))
 
 
 def priors() -> tuple[Array, Array]:
-    """One row each: the belief about a user, and about an item, with no events."""
-    user, item = np.zeros(1, BELIEF), np.zeros(1, BELIEF)
-    user["mean"][..., ITEM_BIAS] = item["mean"][..., USER_BIAS] = 1
+    """[1, copies] each: the beliefs about a user, and about an item, with no events."""
+    user, item = np.zeros((2, 1, COPIES), GAUSSIAN)
+    user["mean"][..., _ITEM_BIAS] = item["mean"][..., _USER_BIAS] = 1
     for copy, variance in enumerate(_FACTOR_VARIANCE):
         free = [variance] * (SIZE - _FREE)
         user["covariance"][0, copy] = np.diag([P["UB"], P["CR"], P["FA"], *free])
@@ -45,86 +41,54 @@ def priors() -> tuple[Array, Array]:
 
 
 @step
-def nudge(user: Any, seed: int) -> None:
-    """Factors that all start at 0 would stay there, so a new user's start a little off it."""
-    for copy in range(COPIES):
-        for factor in range(_FREE, SIZE if _FACTOR_VARIANCE[copy] else 0):
-            user.mean[copy, factor] = _NUDGE * 3.46 * (uniform(seed, copy * SIZE + factor) - 0.5)
+def start_user(user: Array, seed: int) -> None:
+    for copy in range(1, COPIES):
+        nudge(user[copy], _FREE, seed + copy)
 
 
 @step
-def read_user_belief(user: Any, out: Floats) -> None:
+def read_user(user: Array, out: Floats) -> None:
+    """Write `USER_SIGNALS`."""
     for dimension in range(_FREE):
-        out[dimension] = user.mean[0, dimension]
-    out[_FREE] = user.covariance[0, USER_BIAS, USER_BIAS]
+        out[dimension] = user[0].mean[dimension]
+    out[_FREE] = user[0].covariance[_USER_BIAS, _USER_BIAS]
 
 
 @step
-def _logit(user: Any, item: Any, copy: int, fame: float) -> tuple[float, float]:
-    """The fixed dimensions' part, and the free factors' part."""
-    fixed = user.mean[copy, USER_BIAS] + user.mean[copy, ITEM_BIAS] * item.mean[copy, ITEM_BIAS]
-    taste = 0.0
+def _logit(user: Any, item: Any, fame: float) -> tuple[float, float]:
+    """The whole product, and the free factors' part of it."""
+    factors = 0.0
     for factor in range(_FREE, SIZE):
-        taste += user.mean[copy, factor] * item.mean[copy, factor]
-    return fixed + user.mean[copy, FAME] * fame, taste
+        factors += user.mean[factor] * item.mean[factor]
+    fixed = user.mean[_USER_BIAS] + user.mean[_ITEM_BIAS] * item.mean[_ITEM_BIAS] + user.mean[_FAME] * fame
+    return fixed + factors, factors
 
 
 @step
-def read_beliefs(user: Any, item: Any, fame: float, offset: float, out: Floats) -> float:
-    """Write `PAIR_SIGNALS`, and return the first copy's logit."""
-    out[0], out[1] = item.mean[0, ITEM_BIAS], item.covariance[0, ITEM_BIAS, ITEM_BIAS]
+def read(user: Array, item: Array, fame: float, offset: float, out: Floats) -> float:
+    """Write `SIGNALS`, and return the logit of the first copy, which has no free factors."""
+    out[0], out[1] = item[0].mean[_ITEM_BIAS], item[0].covariance[_ITEM_BIAS, _ITEM_BIAS]
     for copy in range(COPIES):
-        fixed, taste = _logit(user, item, copy, fame)
-        out[2 + 2 * copy], out[3 + 2 * copy] = offset + fixed + taste, taste
-    return out[2]  # type: ignore[no-any-return]
+        logit, factors = _logit(user[copy], item[copy], fame)
+        out[2 + 2 * copy], out[3 + 2 * copy] = offset + logit, factors
+    return float(out[2])
 
 
 @step
-def update_beliefs(user: Any, item: Any, fame: float, offset: float, label: int, scratch: Floats) -> tuple[float, float]:
-    """One filtering step for both. Returns the first copy's logit before the step, and its error."""
-    first = (0.0, 0.0)
-    for copy in range(COPIES):
-        item.mean[copy, FAME] = fame
-        fixed, taste = _logit(user, item, copy, fame)
-        variance = _spread(user, item, copy, scratch, 0) + _spread(item, user, copy, scratch, SIZE)
+def update(users: Array, items: Array, fame: float, offset: float, label: int, work: Floats) -> tuple[float, float]:
+    """One step for both sides. Returns the first copy's logit before the step, and its slope."""
+    logit = slope = 0.0
+    for copy in range(COPIES - 1, -1, -1):
+        user, item = users[copy], items[copy]
+        item.mean[_FAME] = fame
+        logit = offset + _logit(user, item, fame)[0]
+        variance = spread(user, item.mean, work[0]) + spread(item, user.mean, work[1])
         for dimension in range(SIZE):
-            variance += user.covariance[copy, dimension, dimension] * item.covariance[copy, dimension, dimension]
-        slope, curvature = logistic_step(offset + fixed + taste, variance, label)
-        _absorb(user, copy, scratch, 0, slope, curvature)
-        _absorb(item, copy, scratch, SIZE, slope, curvature)
-        _drift(user, copy, USER_BIAS, _BIAS_DRIFT[copy])
-        _drift(item, copy, ITEM_BIAS, _ITEM_DRIFT)
+            variance += user.covariance[dimension, dimension] * item.covariance[dimension, dimension]
+        slope, curvature = logistic_step(logit, variance, label)
+        absorb(user, work[0], slope, curvature)
+        absorb(item, work[1], slope, curvature)
+        drift(user, _USER_BIAS, _BIAS_DRIFT[copy])
         for factor in range(_FREE, SIZE):
-            _drift(user, copy, factor, _FACTOR_DRIFT * _FACTOR_VARIANCE[copy])
-        if copy == 0:
-            first = (offset + fixed + taste, slope)
-    return first
-
-
-@step
-def _drift(belief: Any, copy: int, dimension: int, amount: float) -> None:
-    """Tastes change, so doubt grows a little with each event, but not without limit."""
-    if belief.covariance[copy, dimension, dimension] < 1:
-        belief.covariance[copy, dimension, dimension] += amount
-
-
-@step
-def _spread(own: Any, other: Any, copy: int, scratch: Floats, at: int) -> float:
-    """Write the covariance of each of `own`'s dimensions with the logit, and return the logit's variance."""
-    variance = 0.0
-    for row in range(SIZE):
-        total = np.float32(0)
-        for column in range(SIZE):
-            total += own.covariance[copy, row, column] * other.mean[copy, column]
-        scratch[at + row] = total
-        variance += total * other.mean[copy, row]
-    return max(variance, 0.0)
-
-
-@step
-def _absorb(belief: Any, copy: int, scratch: Floats, at: int, slope: float, curvature: float) -> None:
-    for row in range(SIZE):
-        belief.mean[copy, row] += scratch[at + row] * slope
-        shrink = np.float32(scratch[at + row] * curvature)
-        for column in range(SIZE):
-            belief.covariance[copy, row, column] -= shrink * scratch[at + column]
+            drift(user, factor, _FACTOR_DRIFT * _FACTOR_VARIANCE[copy])
+    return logit, slope

@@ -1,6 +1,7 @@
-"""What each user made of each token: a hashed table whose size is fixed at `fit`.
+"""Hashed tables whose size is fixed at `fit`, so memory is bounded however many users and tokens there are.
 
-A slot holds its exact owner and token, so entries never mix. A full bucket drops the entry updated longest ago.
+An entry holds its exact owner and key, so entries never mix. A full bucket drops the entry that was
+updated longest ago. The last two entries of a table are a spare and a blank.
 """
 
 from typing import Any
@@ -10,41 +11,42 @@ import numpy as np
 from dayzero.arrays import Array, step
 from dayzero.feed.state.chance import scramble
 
-EVERYONE = 0
-"""The owner of the weights that all users share."""
-WAYS = 4
-SLOT = np.dtype(
-    [("owner", np.uint32), ("key", np.uint32), ("count", np.uint16), ("trend", np.int16), ("weight", np.float32)]
-)
-TREND_UNIT = 32_000
+_WAYS = 4
+ENTRY_HEAD = [("owner", np.uint32), ("key", np.uint32)]
+
+
+def new_table(entries: int, entry: np.dtype[Any]) -> Array:
+    return np.zeros(-(-entries // _WAYS) * _WAYS + 2, entry)
 
 
 @step
-def _bucket(memory: Array, owner: int, key: int) -> int:
-    return (scramble(owner, key) * (len(memory) // WAYS) >> 32) * WAYS
+def _bucket(table: Array, owner: int, key: int) -> int:
+    return (scramble(owner, key) * (len(table) // _WAYS) >> 32) * _WAYS
 
 
 @step
-def find(memory: Array, owner: int, key: int) -> int:
-    """The slot of this owner and token, or -1."""
-    start = _bucket(memory, owner, key)
-    for slot in range(start, start + WAYS):
-        if memory[slot].key == key and memory[slot].owner == owner:
-            return slot
-    return -1
+def _place(table: Array, start: int, owner: int, key: int) -> int:
+    for place in range(start, start + _WAYS):
+        if table[place].key == key and table[place].owner == owner:
+            return place
+    return len(table) - 1
 
 
 @step
-def claim(memory: Array, owner: int, key: int) -> Any:
-    """The entry of this owner and token, made if need be, and moved to the front of its bucket."""
-    start, slot = _bucket(memory, owner, key), find(memory, owner, key)
-    count, trend, weight = 0, 0, 0.0
-    if slot < 0:
-        slot = start + WAYS - 1
-    else:
-        count, trend, weight = memory[slot].count, memory[slot].trend, memory[slot].weight
-    for moved in range(slot, start, -1):
-        memory[moved] = memory[moved - 1]
-    entry = memory[start]
-    entry.owner, entry.key, entry.count, entry.trend, entry.weight = owner, key, count, trend, weight
-    return entry
+def find(table: Array, owner: int, key: int) -> Any:
+    """The entry of this owner and key, or the blank one."""
+    return table[_place(table, _bucket(table, owner, key), owner, key)]
+
+
+@step
+def claim(table: Array, owner: int, key: int) -> Any:
+    """The entry of this owner and key, made if need be, and moved to the front of its bucket."""
+    start, spare = _bucket(table, owner, key), len(table) - 2
+    place = _place(table, start, owner, key)
+    if place != start:
+        table[spare] = table[place]
+        for moved in range(min(place, start + _WAYS - 1), start, -1):
+            table[moved] = table[moved - 1]
+        table[start] = table[spare]
+        table[start].owner, table[start].key = owner, key
+    return table[start]

@@ -9,19 +9,23 @@ from dayzero.arrays import Array, Rows, Times, grown
 from dayzero.data.options import Kind
 from dayzero.engine import NEVER, Log, Queries, Tokens
 from dayzero.feed.settings import FeedSettings
-from dayzero.feed.state import affinity, beliefs, fold
+from dayzero.feed.state import affinity, beliefs, fold, lexicon
 from dayzero.feed.state.counts import COUNTS
 from dayzero.feed.state.families import BANDS, family_keys
-from dayzero.feed.state.fold import Reading, Tables
+from dayzero.feed.state.gaussian import GAUSSIAN
 from dayzero.feed.state.history import WINDOW_POOL
-from dayzero.feed.state.memory import SLOT
+from dayzero.feed.state.memory import new_table
+from dayzero.feed.state.tables import ITEM_SIGNALS, LEARNER_SIGNALS, USER_SIGNALS, WORLD, Reading, Tables
 from dayzero.settings import microseconds
 
 Detail = Literal["user", "counts", "learners"]
 """How much a model reads: the user's counts and history, also the item's counts, or also the online learners."""
 
-PAIR_SIGNALS = {"user": (), "counts": fold.ITEM_SIGNALS, "learners": fold.PAIR_SIGNALS}
-_RECORDS = {"world": fold.WORLD, "memory": SLOT, "counts": COUNTS, "beliefs": beliefs.BELIEF}
+PAIR_SIGNALS = {"user": (), "counts": ITEM_SIGNALS, "learners": ITEM_SIGNALS + LEARNER_SIGNALS}
+_HASHED = {"lexicon": lexicon.MEANING, "affinities": affinity.AFFINITY}
+_RECORDS = {"world": WORLD, "counts": COUNTS, "beliefs": GAUSSIAN, "taste": GAUSSIAN, **_HASHED}
+_RECENT_LIKES = 4096
+_FAMILY_WEIGHT = 0.2
 _CHUNK = 16_384
 _TEN_MINUTES = 600e6
 
@@ -43,7 +47,7 @@ class State:
         learning, likes = detail == "learners", float(log.value.sum(dtype=np.float64))
         likes_only, windowed = likes == len(log.value), settings.window is not None
         span = max(float(np.ptp(log.time)), 1000.0)
-        world = np.zeros(1, fold.WORLD)
+        world = np.zeros(1, WORLD)
         world["half_lives"] = span / 30, span / 1000, _TEN_MINUTES
         world["odds"] = 1 if likes_only else likes / (len(log.value) - likes)
         world["bias"], world["seed"] = np.log(world["odds"]), settings.seed << 32
@@ -56,11 +60,13 @@ class State:
         room = settings.memory_slots or max(2**20, min(16 * len(log.value), 2**22 + len(log.value)))
         tables = Tables(
             world=world,
-            memory=np.zeros(room * learning, SLOT),
+            lexicon=new_table((room // 8 + 1) * learning, lexicon.MEANING),
+            affinities=new_table(room * learning, affinity.AFFINITY),
             groups=groups,
-            recent_likes=np.zeros(fold.RECENT_LIKES * likes_only, np.int32),
+            recent_likes=np.zeros(_RECENT_LIKES * likes_only, np.int32),
             user_counts=np.zeros(1, COUNTS),
             user_beliefs=user_prior[: int(learning)],
+            user_taste=lexicon.taste_prior()[: int(learning)],
             user_history=np.zeros((1, 2, kept), np.int32),
             user_history_times=np.zeros((1, 2, kept * windowed), np.int64),
             user_key=np.zeros((1, user_width * learning), np.uint32),
@@ -94,7 +100,7 @@ class State:
     def blank_reading(self, askers: int, pairs: int) -> Reading:
         return Reading(
             np.zeros((askers, 2, self.history), np.int32),
-            np.zeros((askers, len(fold.USER_SIGNALS)), np.float32),
+            np.zeros((askers, len(USER_SIGNALS)), np.float32),
             np.zeros((pairs, len(PAIR_SIGNALS[self.detail])), np.float32),
         )
 
@@ -124,7 +130,7 @@ class State:
         if len(tables.groups) > width:
             words = tokens.key[:, tables.groups[:width] == affinity.GROUPS.index("text")]
             tables.item_key[rows, width:] = family_keys(np.ascontiguousarray(words))
-            tables.item_value[rows, width:] = affinity.FAMILY_WEIGHT
+            tables.item_value[rows, width:] = _FAMILY_WEIGHT
 
     def set_users(self, rows: Rows, tokens: Tokens) -> None:
         if self.detail == "learners":
@@ -132,17 +138,20 @@ class State:
 
     def forget(self, user: int) -> None:
         if serial := self.tables.user_counts["serial"][user]:
-            self.tables.memory[self.tables.memory["owner"] == serial] = 0
+            affinities = self.tables.affinities
+            affinities[affinities["owner"] == serial] = 0
+            affinities[-2] = 0
         for table in self._per("user").values():
             table[user] = 0
 
     def pack(self, users: int, items: int) -> dict[str, Array]:
         """Plain arrays, without spare rows or empty slots."""
-        used = self.tables.memory["key"] != 0
-        tables = self.tables._asdict() | {"memory": self.tables.memory[used]}
+        tables, arrays = self.tables._asdict(), {}
+        for name in _HASHED:
+            arrays[f"{name}_used"] = used = tables[name]["key"] != 0
+            tables[name] = tables[name][used]
         for role, rows in (("user", users), ("item", items)):
             tables |= {name: table[:rows] for name, table in self._per(role).items()}
-        arrays = {"memory_used": used}
         for name, table in tables.items():
             fields = table.dtype.names
             arrays |= {f"{name}.{field}": table[field] for field in fields} if fields else {name: table}
@@ -150,19 +159,25 @@ class State:
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], detail: Detail, history: int) -> Self:
-        tables = {name: arrays.get(name) for name in Tables._fields}
-        for name in [name for name, table in tables.items() if table is None]:
-            record = _RECORDS[name.rpartition("_")[2]]
-            fields = {field: arrays[f"{name}.{field}"] for field in record.names or ()}
-            tables[name] = table = np.zeros(len(next(iter(fields.values()))), record)
-            for field, values in fields.items():
-                table[field] = values
-        memory = np.zeros(len(arrays["memory_used"]), SLOT)
-        memory[arrays["memory_used"]] = tables["memory"]
-        return cls(Tables(**tables | {"memory": memory}), detail, history)  # type: ignore[arg-type]
+        tables = {name: arrays[name] if name in arrays else _records(name, arrays) for name in Tables._fields}
+        for name, entry in _HASHED.items():
+            used, entries = arrays[f"{name}_used"], tables[name]
+            tables[name] = np.zeros(len(used), entry)
+            tables[name][used] = entries
+        return cls(Tables(**tables), detail, history)
+
+
+def _records(name: str, arrays: dict[str, Array]) -> Array:
+    record = _RECORDS[name.rpartition("_")[2]]
+    fields = {field: arrays[f"{name}.{field}"] for field in record.names or ()}
+    first, values = next(iter(fields.items()))
+    table = np.zeros(values.shape[: values.ndim - record[first].ndim], record)
+    for field, values in fields.items():
+        table[field] = values
+    return table
 
 
 def _groups(slots: Sequence[Kind]) -> Array:
-    groups = [affinity.GROUPS.index(kind if kind in affinity.GROUPS else "number") for kind in slots]
+    groups = [affinity.GROUPS.index("number" if kind in ("time", "vector") else kind) for kind in slots]
     families = [affinity.KIN + sorted(set(BANDS)).index(size) for size in BANDS] if "text" in slots else []
     return np.array(groups + families, np.uint8)

@@ -1,0 +1,102 @@
+"""The online learners together: token weights, then beliefs on top of them, then tastes and affinities."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dayzero.arrays import Array, Floats, kernel, step
+from dayzero.engine import Tokens
+from dayzero.feed.state import affinity, beliefs, lexicon
+from dayzero.feed.state.gaussian import SIZE, chance
+from dayzero.feed.state.tables import LEARNER_SIGNALS, Tables
+
+_BELIEFS, _AFFINITY = (LEARNER_SIGNALS.index(part.SIGNALS[0]) for part in (beliefs, affinity))
+_CONTEXT, _REPEAT = affinity.GROUPS.index("context"), affinity.GROUPS.index("repeat")
+_BIAS_RATE, _FAME_RATE = 0.005, 0.0002
+
+
+class Scratch(NamedTuple):
+    """The tokens of one impression without padding, and room to work."""
+
+    key: Array
+    value: Floats
+    group: Array
+    factors: Floats
+    work: Floats
+
+
+@kernel
+def new_scratch(tables: Tables, context: Tokens) -> Scratch:
+    most = tables.item_key.shape[1] + context.key.shape[1] + 1
+    key, value, group = np.zeros(most, np.uint32), np.zeros(most, np.float32), np.zeros(most, np.uint8)
+    return Scratch(key, value, group, np.zeros(SIZE, np.float32), np.zeros((2, SIZE), np.float32))
+
+
+@step
+def _gather(tables: Tables, item: int, context: Tokens, row: int, out: Scratch) -> tuple[int, int]:
+    """Collect an impression's tokens. Returns how many are in the lexicon (they come first), and how many in all."""
+    size = 0
+    for slot in range(context.key.shape[1]):
+        out.key[size], out.value[size], out.group[size] = context.key[row, slot], context.weight[row, slot], _CONTEXT
+        size += context.key[row, slot] != 0
+    for slot in range(tables.item_key.shape[1]):
+        out.key[size], out.value[size] = tables.item_key[item, slot], tables.item_value[item, slot]
+        out.group[size] = tables.groups[slot]
+        size += tables.item_key[item, slot] != 0
+    shared = size
+    while shared and out.group[shared - 1] >= affinity.KIN:
+        shared -= 1
+    serial = tables.item_counts[item].serial
+    out.key[size], out.value[size], out.group[size] = serial, 1, _REPEAT
+    return shared, size + (serial != 0)
+
+
+@step
+def user_offset(tables: Tables, user: int, scratch: Scratch) -> float:
+    """The overall bias, and the weights of the user's own features."""
+    weight, _ = lexicon.look_up(tables.lexicon, tables.user_key[user], tables.user_value[user], scratch.factors)
+    return float(tables.world[0].bias + weight)
+
+
+@step
+def _fame(tables: Tables, item: int) -> float:
+    total = tables.item_counts[item].total
+    return float(math.log(np.float32(1 + total[0] + total[1])) - tables.world[0].usual_fame)
+
+
+@step
+def read(
+    tables: Tables, user: int, offset: float, item: int, context: Tokens, row: int, scratch: Scratch, out: Floats
+) -> None:
+    """Write `LEARNER_SIGNALS`."""
+    shared, size = _gather(tables, item, context, row, scratch)
+    offset += lexicon.look_up(tables.lexicon, scratch.key[:shared], scratch.value, scratch.factors)[0]
+    owner = tables.user_counts[user].serial
+    user, believed = user if owner else 0, item if tables.item_counts[item].serial else 0
+    fame = _fame(tables, item)
+    logit = beliefs.read(tables.user_beliefs[user], tables.item_beliefs[believed], fame, offset, out[_BELIEFS:])
+    taste, correction = lexicon.match(tables.user_taste[user], scratch.factors), 0.0
+    if owner:
+        key = scratch.key[:size]
+        correction = affinity.read(tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITY:])
+    out[0], out[1], out[2], out[3] = offset, taste, logit + taste, logit + correction
+
+
+@step
+def update(tables: Tables, user: int, item: int, label: int, context: Tokens, row: int, scratch: Scratch) -> float:
+    """Learn from one event. Returns the chance of a like that the beliefs gave beforehand."""
+    world, fame, offset = tables.world[0], _fame(tables, item), user_offset(tables, user, scratch)
+    shared, size = _gather(tables, item, context, row, scratch)
+    key, value, taste = scratch.key, scratch.value, tables.user_taste[user]
+    weight, doubt = lexicon.look_up(tables.lexicon, key[:shared], value, scratch.factors)
+    base = beliefs.update(tables.user_beliefs[user], tables.item_beliefs[item], fame, offset + weight, label, scratch.work)
+    logit, slope = base
+    lexicon.update(tables.lexicon, key[:shared], value, taste, (scratch.factors, doubt), base, label, scratch.work[0])
+    for slot in range(tables.user_key.shape[1]):
+        if tables.user_key[user, slot]:
+            lexicon.update_weight(tables.lexicon, tables.user_key[user, slot], tables.user_value[user, slot], slope)
+    affinity.update(tables.affinities, tables.user_counts[user].serial, key[:size], value, logit, label)
+    world.bias += _BIAS_RATE * slope
+    world.usual_fame += fame * max(1 / (world.events + 1), _FAME_RATE)
+    return chance(logit)

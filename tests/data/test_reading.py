@@ -1,0 +1,94 @@
+"""Files as people save them give the same events as a clean one, or a message."""
+
+import gzip
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+import dayzero as dz
+from dayzero.data.events import read_log
+from dayzero.data.options import DataOptions
+from dayzero.data.tables import read_table
+
+CLEAN = "user,item,time,label\n007,é,2024-01-31 09:30:00,1\n7,NA,2024-02-01 00:00:00,0\n"
+MOMENTS = [datetime(2024, 1, 31, 9, 30), datetime(2024, 2, 1)]
+EXPECTED = [("007", "é", MOMENTS[0], 1), ("7", "NA", MOMENTS[1], 0)]
+
+
+def rows(source, **options):
+    frame = read_log(read_table(source, "events", DataOptions(**options))).frame
+    return frame.select("user", "item", pl.col("time").cast(pl.Datetime("us")), "value").rows()
+
+
+def with_times(first, second):
+    return CLEAN.replace("2024-01-31 09:30:00", first).replace("2024-02-01 00:00:00", second)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " , ")),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "Clicks, by day\n\n" + CLEAN.replace("1\n7", "1\n\n,,,\n7") + "\n\n",
+        "Export,,,\n" + CLEAN,
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("user,item,time,label", "User ID,movieId,TIMESTAMP,Clicked"),
+        CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n"),
+        CLEAN.replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
+        CLEAN.replace(",1\n", ",1.0\n").replace(",0\n", ",-1\n"),
+        with_times("2024-01-31T09:30:00Z", "2024-02-01T02:00:00+02:00"),
+        with_times("2024-01-31 09:30", "2024-02-01"),
+        with_times("1706693400", "1706745600"),
+        with_times("1706693400000", "1706745600000"),
+        with_times("1706693400000000000", "1706745600000000000"),
+        with_times("31/01/2024 09:30", "01/02/2024 00:00"),
+        with_times("1/31/2024 9:30:00 AM", "2/1/2024 12:00:00 AM"),
+        with_times("31.01.2024 09:30", "01.02.2024"),
+        with_times("31 Jan 2024 09:30", "1 February 2024"),
+    ],
+)
+def test_spellings_of_a_csv(text, tmp_path):
+    (tmp_path / "e.csv").write_bytes(text.encode())
+    assert rows(tmp_path / "e.csv") == EXPECTED
+
+
+def test_formats_and_frames(tmp_path):
+    frame = pl.DataFrame(EXPECTED, ["user", "item", "time", "label"], orient="row")
+    frame.write_parquet(tmp_path / "e[1].parquet")
+    frame.write_ndjson(tmp_path / "e.jsonl")
+    (tmp_path / "e.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    zoned = frame.with_columns(pl.col("time").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"))
+    frames = [frame, zoned, frame.lazy(), frame.to_pandas(), frame.to_arrow(), frame.to_dicts()]
+    assert [rows(source) for source in [*tmp_path.iterdir(), *frames]] == [EXPECTED] * 9
+
+
+def test_long_ids_stay_distinct(tmp_path):
+    ids = ["1234567890123456788", "1234567890123456789"]
+    (tmp_path / "e.csv").write_text(CLEAN.replace("007", ids[0]).replace("\n7", "\n" + ids[1]))
+    assert [row[0] for row in rows(tmp_path / "e.csv")] == ids
+    with pytest.raises(dz.InputError, match="lost digits"):
+        rows({"user": [float(ids[0])], "item": [1], "time": [1], "label": [1]})
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option"),
+    [
+        (with_times("02/01/2024", "03/01/2024").encode(), "day first or month first", {"time_format": "%d/%m/%Y"}),
+        (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
+        (CLEAN.replace("item,", "post_id,video_id,").replace(",2024", ",v,2024").encode(), "post_id and video_id", {"columns": {"item": "post_id"}}),
+        (CLEAN.replace(",1\n", ",5\n").encode(), "--positive", {"positive": "label>=4"}),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, option, tmp_path):
+    (tmp_path / "e.csv").write_bytes(content)
+    with pytest.raises(dz.InputError, match=message):
+        rows(tmp_path / "e.csv")
+    assert [(user, item, label) for user, item, _, label in rows(tmp_path / "e.csv", **option)] == [("007", "é", 1), ("7", "NA", 0)]
+
+
+def test_an_outcome_cannot_be_known_before_it_happens():
+    with pytest.raises(dz.InputError, match=r"row 1: known_at .* before"):
+        rows({"user": ["a"], "item": ["b"], "time": [9], "known_at": [8], "label": [1]})
