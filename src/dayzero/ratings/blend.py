@@ -8,6 +8,8 @@ from dayzero.arrays import Array, Floats, Rows
 
 _PENALTIES = (30, 100, 300, 1000, 3000, 10_000)
 _FOLDS = 10
+_CAUTION = 3
+"""Products of two inputs are many and mostly noise, so their prior is this many times narrower."""
 _FEWEST = 50
 """A smaller probe says too little, and the blend keeps its prior weights."""
 
@@ -48,7 +50,7 @@ class Blend(NamedTuple):
         design = draft._design(opinions)
         size = np.sqrt(np.square(design).mean(axis=0))
         size[size <= 1e-9 * np.abs(ratings).max()] = np.inf
-        size[-1] = 1
+        size[inputs.shape[1] :][: (len(prior) + 1) * opinions.context.shape[1]] *= _CAUTION
         slopes = _ridge(design / size, ratings - opinions.members @ prior, user % _FOLDS)
         return draft._replace(slopes=slopes / size)
 
@@ -63,10 +65,10 @@ class Blend(NamedTuple):
 
     def _design(self, opinions: Opinions) -> Array:
         inputs = _inputs(self.prior, opinions).clip(self.low, self.high) - self.centre
-        members, contexts = len(self.prior), opinions.context.shape[1]
-        gaps, mix, context = np.split(inputs[:, : members + 1 + contexts], [members, members + 1], axis=1)
-        products = (gaps[:, :, None] * context[:, None, :]).reshape(len(inputs), -1)
-        curve = (mix**2, mix**3) if contexts else ()
+        split = len(self.prior) + 1
+        mix, context = inputs[:, split - 1 : split], inputs[:, split : split + opinions.context.shape[1]]
+        products = (inputs[:, :split, None] * context[:, None, :]).reshape(len(inputs), -1)
+        curve = (mix * mix, mix * mix * mix) if context.size else ()
         return np.hstack((inputs, products, *curve, np.ones_like(mix)))
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows
-from dayzero.engine import Tokens
+from dayzero.arrays import Array, Floats, Rows, Times
+from dayzero.engine import NEVER, Tokens
 from dayzero.ratings.factors.member import Factors
 from dayzero.ratings.factors.priors import set_features, token_features
 from dayzero.ratings.member import Asked, Training
@@ -18,6 +18,10 @@ _AUDIENCE = 32
 class Clues(NamedTuple):
     counts: Floats
     """Each item's number of ratings."""
+    debut: Times
+    """The time of each item's first rating."""
+    top: float
+    """The highest rating."""
     rarity: Floats
     """Each token's inverse document frequency."""
     audience: Floats
@@ -35,17 +39,26 @@ class Clues(NamedTuple):
         audience = np.random.default_rng(seed).standard_normal((training.items, _AUDIENCE), np.float32)
         for _ in range(3):
             audience = damping * (rated.T @ (rated @ (damping * np.linalg.qr(audience)[0])))
-        return cls(counts, rarity.astype(np.float32), _unit(audience))
+        debut = np.full(training.items, -NEVER)
+        np.minimum.at(debut, ratings.item, ratings.time)
+        return cls(
+            counts, debut, float(training.scale.levels[-1]), rarity.astype(np.float32), _unit(audience)
+        )
 
     def context(self, asked: Asked) -> Floats:
-        """[queries, 5]: the logs of the user's and the item's counts and of a gap in time, frequency and date."""
-        past = asked.history
-        counts = np.diff(past.start)[asked.user]
-        place = positions(past.start, past.time, asked.user, asked.time)
-        previous = np.append(past.time, 0)[place - 1]
-        gap = np.where(place > past.start[asked.user], (asked.time - previous) / MINUTE, 1e6)
-        logs = np.log1p([counts, self.counts[known(asked.item, len(self.counts))], gap])
-        return np.column_stack((*logs, asked.frequency, asked.time / DAY)).astype(np.float32)
+        """[queries, 7]. As logs: the user's count, the item's count, the pause since the user's last rating
+        and the item's age. Then frequency, date and how often the user gives the top rating.
+        """
+        past, user, item = asked.history, asked.user, known(asked.item, len(self.counts))
+        counts = np.diff(past.start)[user]
+        place = positions(past.start, past.time, user, asked.time)
+        pause = np.where(
+            place > past.start[user], (asked.time - np.append(past.time, 0)[place - 1]) / MINUTE, 1e6
+        )
+        age = ((asked.time - self.debut[item]) / DAY).clip(0)
+        tops = np.bincount(past.user, past.value == self.top, past.users)[user] / (counts + 1)
+        logs = np.log1p([counts, self.counts[item], pause, age])
+        return np.column_stack((*logs, asked.frequency, asked.time / DAY, tops)).astype(np.float32)
 
     def neighbours(self, asked: Asked, factors: Factors, residual: Floats) -> Floats:
         """[queries, 12]: what `factors` missed on the user's ratings that are most like the one asked."""

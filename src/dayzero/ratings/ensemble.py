@@ -48,7 +48,7 @@ class Ensemble(NamedTuple):
         return self.scale.clip(self.blend.predict(consult(self.members, self.clues, asked)))
 
     def shares(self, asked: Asked) -> Floats:
-        """The shape of each distribution: the machines' mean or, without any, the user's use of each level."""
+        """Each distribution's shape: the machines' mean or, without any, the user's use of each level."""
         machines = [member for member in self.members.values() if isinstance(member, Machine)]
         if machines:
             return np.asarray(np.mean([machine.distribution(asked) for machine in machines], axis=0))

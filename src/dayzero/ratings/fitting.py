@@ -15,7 +15,7 @@ from dayzero.ratings.member import Member, Training
 from dayzero.ratings.plans import Run, plan
 from dayzero.ratings.scale import Scale
 from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import Ratings, latest, tabulate
+from dayzero.ratings.table import Ratings, latest, ranges, tabulate
 
 _LARGEST_PROBE = 200_000
 
@@ -24,18 +24,21 @@ def training_set(log: Log, pairs: Queries | None, tokens: Tokens, vocabulary: in
     """The tables end at the last user and item with a rating, so rows added after them change nothing."""
     user, item, time, value = log.user, log.item, log.time, log.value
     if contest and pairs is not None:
-        extra = np.broadcast_arrays(pairs.user, pairs.item, pairs.time, np.float32(np.nan))
-        named = (extra[0] > 0) & (extra[1] > 0)
-        user, item, time, value = (
-            np.concatenate((old, new[named]))
-            for old, new in zip((user, item, time, value), extra, strict=True)
+        asked_user, asked_item, asked_time = np.broadcast_arrays(pairs.user, pairs.item, pairs.time)
+        named = (asked_user > 0) & (asked_item > 0)
+        user, item = np.append(user, asked_user[named]), np.append(item, asked_item[named])
+        time, value = (
+            np.append(time, asked_time[named]),
+            np.append(value, np.full(named.sum(), np.nan, np.float32)),
         )
     order = latest(user, item, time, value)
     ratings = tabulate(int(user.max()) + 1, user[order], item[order], time[order], value[order], contest)
-    return Training(ratings, tokens.take(slice(int(item.max()) + 1)), max(vocabulary, 1), Scale.of(log.value))
+    scale = Scale.of(ratings.rated().value)
+    return Training(ratings, tokens.take(slice(int(item.max()) + 1)), max(vocabulary, 1), scale)
 
 
 def fit_ensemble(name: str, settings: RatingSettings, training: Training, progress: Progress) -> Ensemble:
+    settings = settings.sized(len(training.ratings.value))
     runs = plan(name, settings)
 
     def train(stage: str, data: Training) -> tuple[dict[str, Member], Clues | None]:
@@ -45,8 +48,9 @@ def fit_ensemble(name: str, settings: RatingSettings, training: Training, progre
     blend, report = Blend.unfitted(prior / prior.sum()), dict[str, Any]()
     if len(prior) > 1 and len(probe := probe_rows(training.ratings, settings.seed)):
         rest = training._replace(ratings=_without(training.ratings, probe, settings.contest))
-        user, item, time, value = (column[probe] for column in training.ratings[1:5])
-        queries = Queries(user, item, time, Tokens.blank(len(probe)))
+        ratings = training.ratings
+        user, value = ratings.user[probe], ratings.value[probe]
+        queries = Queries(user, ratings.item[probe], ratings.time[probe], Tokens.blank(len(probe)))
         opinions = _opinions(*train("Fitting without the probe", rest), rest, queries, settings.contest)
         blend = Blend.fit(blend.prior, opinions, value, user)
         errors = np.sqrt(np.square(training.scale.clip(opinions.members) - value[:, None]).mean(axis=0))
@@ -56,7 +60,7 @@ def fit_ensemble(name: str, settings: RatingSettings, training: Training, progre
 
 
 def probe_rows(ratings: Ratings, seed: int) -> Array:
-    """The latest tenth of the ratings, and at least one, of each user with 5 or more. Without times, any tenth."""
+    """The latest tenth, and at least one, of the ratings of users with 5 or more. Without times, any."""
     random, rows = np.random.default_rng(seed), np.flatnonzero(~np.isnan(ratings.value))
     if ratings.time.min() == ratings.time.max():
         rows = rows[np.argsort(ratings.user[rows] + random.random(len(rows)) / 2)]
@@ -64,7 +68,7 @@ def probe_rows(ratings: Ratings, seed: int) -> Array:
     taken = np.where(counts >= 5, np.maximum(counts // 10, 1), 0)
     if taken.sum() > _LARGEST_PROBE:
         taken *= random.random(len(taken)) < _LARGEST_PROBE / taken.sum()
-    return np.sort(rows[np.repeat(counts.cumsum() - taken.cumsum(), taken) + np.arange(taken.sum())])
+    return np.sort(rows[ranges(counts.cumsum() - taken, taken)])
 
 
 def _without(ratings: Ratings, probe: Array, contest: bool) -> Ratings:

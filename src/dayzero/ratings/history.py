@@ -9,7 +9,7 @@ import numpy as np
 from dayzero.arrays import Array, Floats, Rows, Times, grown
 from dayzero.engine import Log, Queries, Tokens
 from dayzero.ratings.member import Asked
-from dayzero.ratings.table import Offsets, Ratings, cuts, frequencies, latest, offsets, tabulate
+from dayzero.ratings.table import Offsets, Ratings, cuts, frequencies, latest, offsets, ranges, tabulate
 
 _PART = 2**16
 
@@ -24,7 +24,7 @@ class Entries(NamedTuple):
     """The value that the weights were fitted on, or NaN for a pair rated since."""
 
     def take(self, rows: Array | slice) -> "Entries":
-        return Entries(*(column[rows] for column in self))
+        return Entries(self.item[rows], self.time[rows], self.value[rows], self.fitted[rows])
 
 
 class History:
@@ -49,9 +49,8 @@ class History:
 
     def ask(self, queries: Queries, tokens: Tokens, contest: bool) -> Iterator[tuple[Array, Asked]]:
         """The queries beside their users' ratings, in parts of bounded size, each with its positions."""
-        users, times = (
-            np.broadcast_to(column, queries.item.shape) for column in (queries.user, queries.time)
-        )
+        users = np.broadcast_to(queries.user, queries.item.shape)
+        times = np.broadcast_to(queries.time, queries.item.shape)
         order = np.argsort(users, kind="stable")
         users = users[order]
         first = np.diff(users, prepend=-1) > 0
@@ -70,7 +69,7 @@ class History:
         old_user, old = self.read(rows)
         new = Entries(log.item, log.time, log.value, _fitted(old_user, old, new_user, log.item))
         user = np.concatenate((old_user, new_user.astype(np.int32)))
-        merged = Entries(*(np.concatenate(pair, dtype=pair[0].dtype) for pair in zip(old, new, strict=True)))
+        merged = Entries(*map(np.append, list[Array](old), list[Array](new)))
         order = latest(user, merged.item, merged.time, merged.value)
         self.erase(rows)
         self._append(rows, offsets(user[order], len(rows)), merged.take(order))
@@ -86,15 +85,14 @@ class History:
         return np.concatenate(([0], self.counts.cumsum())), self._entries.take(self._places(slice(None)))
 
     def _places(self, rows: Rows | slice) -> Array:
-        counts = self.counts[rows]
-        return np.repeat(self._begin[rows] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        return ranges(self._begin[rows], self.counts[rows])
 
     def _append(self, rows: Rows, start: Offsets, entries: Entries) -> None:
         if self._used + start[-1] > len(self._entries.item):
             begin, live = self.compact()
             self._begin, self._used = begin[:-1], begin[-1]
             self._entries = Entries(*(grown(column, self._used + 2 * start[-1]) for column in live))
-        for column, new in zip(self._entries, entries, strict=True):
+        for column, new in zip(list[Array](self._entries), list[Array](entries), strict=True):
             column[self._used : self._used + start[-1]] = new
         self._begin[rows], self.counts[rows] = self._used + start[:-1], np.diff(start)
         self._used += start[-1]

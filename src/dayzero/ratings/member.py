@@ -1,7 +1,6 @@
 """What a member of a blend is trained on, and what it is asked."""
 
 from collections.abc import Callable
-
 from typing import NamedTuple, Protocol
 
 import numpy as np

@@ -111,7 +111,7 @@ def fit(
     progress: Progress,
     pairs: Queries | None = None,
 ) -> RatingModel:
-    """Fit one of `MODELS`. `item_tokens` has a row for every item, and `users` counts rows, the blank ones too.
+    """Fit one of `MODELS`. `item_tokens` has a row for every item, and `users` counts the blank row too.
 
     `pairs` are those that will be asked about. They are read only under `settings.contest`.
     """
@@ -124,6 +124,8 @@ def fit(
     with threadpool_limits(1, "blas"):
         ensemble = fit_ensemble(name, settings, training, progress)
     warmth = Warmth.of(training.ratings.rated(), training.items)
-    model = RatingModel(ensemble, History.of(training.ratings), warmth, Tokens(*map(np.copy, item_tokens)))
+    model = RatingModel(
+        ensemble, History.of(training.ratings), warmth, item_tokens.take(np.arange(len(item_tokens.index)))
+    )
     model.resize(users, len(item_tokens.index))
     return model

@@ -32,7 +32,7 @@ def near_in_time(start: Offsets, residual: Floats, user: Rows, place: Times) -> 
 
 @kernel
 def near_in_space(start: Offsets, residual: Floats, rated: Floats, user: Rows, asked: Floats) -> Floats:
-    """[queries, 3], by the cosine between unit vectors: `rated` [size, ratings] and `asked` [queries, size]."""
+    """[queries, 3], by the cosine of unit vectors: `rated` [size, ratings] and `asked` [queries, size]."""
     out, cosine = np.empty((len(user), 3), np.float32), np.empty(MOST, np.float32)
     for query in range(len(user)):
         high = start[user[query] + 1]

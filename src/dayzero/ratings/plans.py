@@ -59,7 +59,8 @@ def _bellkor(settings: RatingSettings) -> list[Run]:
         )
         units = f"{chosen.hidden} + {chosen.day_units}" if day_units else chosen.hidden
         stops = [-(-count * settings.passes // 90) for count in passes]
-        return _machines(chosen, {f"eq. {equation}, {units} units, {stop} passes": stop for stop in stops})
+        names = [f"eq. {equation}, {units} units, {stop} passes" for stop in stops]
+        return _machines(chosen, dict(zip(names, stops, strict=True)))
 
     return [
         run(0, 20, 200, [52]),
@@ -72,7 +73,9 @@ def _bellkor(settings: RatingSettings) -> list[Run]:
 def _auto(settings: RatingSettings) -> list[Run]:
     return [
         _factors("factors", settings),
-        _factors("wide factors", settings.but(rank=2 * settings.rank + 1, seed=settings.seed + 1)),
+        _factors(
+            "ordinal factors", settings.but(ordinal=True, rank=2 * settings.rank + 1, seed=settings.seed + 1)
+        ),
         _machines(settings.but(side="user"), {"rbm": settings.passes}),
         _machines(settings.but(side="item", day_units=0), {"item rbm": settings.passes}),
         _bias(),

@@ -2,7 +2,9 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from dayzero.settings import Settings
 
 MODELS = ("auto", "rbm", "bellkor", "factors", "bias")
 
@@ -24,10 +26,8 @@ PAPER: dict[str, Any] = {
 """The constants of Koren's section VI, with what dayzero adds for small data switched off."""
 
 
-class RatingSettings(BaseModel):
+class RatingSettings(Settings):
     """Settings of `auto`, `rbm`, `bellkor`, `factors` and `bias`. Equation numbers are Koren's."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     seed: int = Field(0, ge=0)
     """Seeds every random draw."""
@@ -38,17 +38,19 @@ class RatingSettings(BaseModel):
     contest: bool = False
     """Netflix Prize rules: frequency counts the whole day, and the RBMs see which pairs will be asked."""
 
-    rank: int = Field(15, ge=1)
-    """`factors`: latent factors per user and item, besides the bias."""
-    sweeps: int = Field(100, ge=1)
+    rank: int = Field(0, ge=0)
+    """`factors`: latent factors besides the bias. 0 chooses by size: 15, or 31 from a million ratings."""
+    sweeps: int = Field(130, ge=1)
     """`factors`: Gibbs sweeps, burn-in included."""
+    ordinal: bool = False
+    """`factors`: treat ratings as ordered levels (a probit), not as numbers."""
 
     equation: int = Field(21, ge=19, le=21)
     """RBM biases: 19 has the item's, 20 adds user and user-day, 21 adds item-frequency."""
     side: Literal["user", "item"] = "user"
     """One machine per user, as in the report, or the transposed machine, one per item."""
-    hidden: int = Field(48, ge=1)
-    """Hidden units, F."""
+    hidden: int = Field(0, ge=0)
+    """Hidden units, F. 0 chooses by size: from 48 up to 192 at 100 million ratings."""
     day_units: int = Field(0, ge=0)
     """Day-specific hidden units, G (eq. 22)."""
     conditional: bool = True
@@ -98,6 +100,11 @@ class RatingSettings(BaseModel):
         if self.day_units and self.side == "item":
             raise ValueError("day_units belong to a user's days. Set side=user or day_units=0.")
         return self
+
+    def sized(self, ratings: int) -> Self:
+        """With the sizes that were left open chosen for this many ratings."""
+        hidden = 16 * round(3 * min(max(ratings / 1e5, 1), 1000) ** 0.2)
+        return self.but(hidden=self.hidden or hidden, rank=self.rank or (15 if ratings < 1e6 else 31))
 
     def but(self, **changes: Any) -> Self:
         """A copy with some settings changed."""

@@ -36,7 +36,14 @@ class Ratings(NamedTuple):
         if keep.all():
             return self
         user = self.user[keep]
-        return Ratings(offsets(user, self.users), user, *(column[keep] for column in self[2:]))
+        return Ratings(
+            offsets(user, self.users),
+            user,
+            self.item[keep],
+            self.time[keep],
+            self.value[keep],
+            self.frequency[keep],
+        )
 
     def rated(self) -> "Ratings":
         return self.where(~np.isnan(self.value))
@@ -50,6 +57,11 @@ def tabulate(users: int, user: Rows, item: Rows, time: Times, value: Floats, who
 
 def offsets(group: Rows, groups: int) -> Offsets:
     return np.concatenate(([0], np.cumsum(np.bincount(group, minlength=groups))))
+
+
+def ranges(first: Array, counts: Array) -> Offsets:
+    """The positions `first[n] : first[n] + counts[n]` for every n, end to end."""
+    return np.asarray(np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
 def latest(user: Rows, item: Rows, time: Times, value: Floats) -> Array:

@@ -19,8 +19,10 @@ class Warmth(NamedTuple):
     """How far above the items' means each user rated, at `fit`."""
     fitted: Rows
     """Each item's number of ratings at `fit`."""
-    count: Rows
+    arrivals: Rows
+    """Each item's number of ratings since."""
     total: Array
+    """Their sum, less each user's leniency."""
 
     @classmethod
     def of(cls, ratings: Ratings, items: int) -> Self:
@@ -41,15 +43,15 @@ class Warmth(NamedTuple):
         """Count these ratings, or with a sign of -1 take them out. A changed rating counts by its change."""
         new = np.isnan(entries.fitted) & ~np.isnan(entries.value)
         reference = np.where(new, self.leniency[known(user, len(self.leniency))], entries.fitted)
-        np.add.at(self.count, entries.item[new], sign)
+        np.add.at(self.arrivals, entries.item[new], sign)
         np.add.at(
             self.total, entries.item, sign * np.nan_to_num(entries.value - reference).astype(np.float64)
         )
 
     def moved(self, item: Rows) -> Array:
-        return np.asarray((self.count[item] > 0) | (np.abs(self.total[item]) > 1e-9))
+        return np.asarray((self.arrivals[item] > 0) | (np.abs(self.total[item]) > 1e-9))
 
     def shift(self, item: Rows, expected: Floats) -> Array:
         """How far each item has moved, given the rating that the weights expect from an unknown user."""
-        count = self.count[item]
+        count = self.arrivals[item]
         return np.asarray((self.total[item] - count * expected) / (self.fitted[item] + count + _PRIOR))

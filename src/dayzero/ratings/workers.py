@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Self
 
 import numba
-import numpy as np
 
 from dayzero.ratings.table import Offsets
 
@@ -26,9 +25,14 @@ class Workers:
 
     def share(self, cost: Offsets) -> list[tuple[int, int]]:
         """A range of rows for each thread, of about equal work. `cost` is the running total of the work."""
-        even = np.linspace(cost[0], cost[-1], self.threads + 1)[1:-1]
-        inner = np.searchsorted((cost[1:] + cost[:-1]) / 2, even)
-        return list(pairwise([0, *inner.tolist(), len(cost) - 1]))
+        low, high = int(cost[0]), int(cost[-1])
+        even = [2 * (low + (high - low) * part // self.threads) for part in range(1, self.threads)]
+        return list(pairwise([0, *(cost[1:] + cost[:-1]).searchsorted(even).tolist(), len(cost) - 1]))
+
+    def split(self, size: int) -> list[tuple[int, int]]:
+        """Equal ranges of a flat array, or just one if it is too small to be worth waking a thread."""
+        parts = self.threads if size > 2**16 else 1
+        return list(pairwise(size * part // parts for part in range(parts + 1)))
 
     def run(self, work: Callable[[int, int], None], ranges: list[tuple[int, int]]) -> None:
         others = [self._pool.submit(work, *rows) for rows in ranges[1:]]

@@ -9,9 +9,10 @@ from dayzero.arrays import Array, Floats, Rows
 from dayzero.engine import Tokens
 from dayzero.ratings.bias import standardise
 from dayzero.ratings.effects import Effect
+from dayzero.ratings.factors.ordinal import Thresholds
 from dayzero.ratings.factors.priors import count_features, set_features, token_features
 from dayzero.ratings.factors.rows import Evidence, add_fit, as_design, draw_rows
-from dayzero.ratings.factors.sampler import PERIODS, H, Sampler
+from dayzero.ratings.factors.sampler import PERIODS, Sampler
 from dayzero.ratings.member import Asked, Tick, Training
 from dayzero.ratings.settings import RatingSettings
 from dayzero.ratings.table import known
@@ -19,6 +20,8 @@ from dayzero.ratings.workers import Workers
 
 _DOUBT = 1.6
 """Folding in treats item vectors as exact. Raising the noise by this much allows for their uncertainty."""
+_SCORE_DOUBT = 0.15
+"""The variance that uncertain vectors add to an ordinal score."""
 
 
 class Vectors(NamedTuple):
@@ -36,8 +39,12 @@ class Vectors(NamedTuple):
 
 
 class Factors(NamedTuple):
+    """Works in scores: ratings standardised by `mean` and `spread` or, if `ordinal`, by `thresholds`."""
+
     mean: float
     spread: float
+    thresholds: Thresholds
+    ordinal: bool
     vectors: Vectors
     rated: Array
     """Whether each item had ratings."""
@@ -65,7 +72,19 @@ class Factors(NamedTuple):
         )
         items = self.item_vectors(asked.item, asked.tokens)
         add_fit(total, 1.0, asked.user, _each(items), users, items)
+        if self.ordinal:
+            return self.thresholds.rating(
+                total, self.noise[self._rows(asked)][asked.user] + _SCORE_DOUBT
+            ), unexplained
         return self.mean + self.spread * total, unexplained
+
+    def _scores(self, ratings: Floats) -> Floats:
+        return self.thresholds.score(ratings) if self.ordinal else (ratings - self.mean) / self.spread
+
+    def _rows(self, asked: Asked) -> Rows:
+        rows = known(asked.rows, len(self.noise))
+        rows[self.noise[rows] == 0] = 0
+        return rows
 
     def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats:
         fitted, by_token = known(rows, len(self.rated)), self.vectors.by_token
@@ -75,25 +94,24 @@ class Factors(NamedTuple):
         return vectors
 
     def _residual(self, asked: Asked, users: Floats, items: Floats) -> Floats:
-        residual = (asked.history.value - self.mean) / self.spread
+        residual = self._scores(asked.history.value)
         add_fit(residual, -1.0, asked.history.user, _each(items), users, items)
         return residual
 
     def _user_vectors(self, asked: Asked, items: Floats) -> tuple[Floats, Floats]:
         """The fitted vectors after a Gaussian update for all ratings since, and each rating's precision."""
         past, vectors = asked.history, self.vectors
-        rows = known(asked.rows, len(self.noise))
-        rows[self.noise[rows] == 0] = 0
-        users, weight = vectors.users[rows], 1 / self.noise[rows][past.user]
+        rows = self._rows(asked)
+        users, weight = vectors.users[rows], np.reciprocal(self.noise[rows])[past.user]
         if not rows.all():
             rated_set = set_features(past.start, known(past.item, len(self.rated)), len(self.rated))
             prior = count_features(np.diff(past.start)) @ vectors.by_count + rated_set @ vectors.by_rated_item
             users[rows == 0] = prior[rows == 0]
-        change = (past.value - asked.fitted) / self.spread
+        change = self._scores(past.value) - self._scores(asked.fitted)
         if change.any():
             surprise = np.where(np.isnan(change), self._residual(asked, users, items), change)
             design, entry = as_design(items) @ vectors.root, _each(items)
-            evidence = Evidence(past.start, entry, entry, design, surprise, weight / _DOUBT)
+            evidence = Evidence(past.start, entry, entry, design, surprise, np.divide(weight, _DOUBT))
             shift, no_noise = np.empty_like(users), np.zeros((len(users), 2 * users.shape[1]), np.float32)
             draw_rows(evidence, no_noise, shift, shift.copy(), 0, len(users))
             users += shift @ vectors.root.T
@@ -112,7 +130,12 @@ def fit_factors(training: Training, settings: RatingSettings, tick: Tick) -> Fac
     """Sample, and keep a running mean, so that memory does not grow with the number of sweeps."""
     training = training._replace(ratings=training.ratings.rated())
     mean, spread, values = standardise(training.ratings.value)
-    sampler = Sampler(training, values, settings.rank + 1, settings.seed)
+    thresholds = Thresholds.of(training.scale)
+    if settings.ordinal:
+        values = thresholds.score(training.ratings.value)
+    sampler = Sampler(
+        training, values, settings.rank + 1, settings.seed, thresholds if settings.ordinal else None
+    )
     burn_in = min(settings.sweeps // 5, 20)
     means: list[Floats] = []
     with Workers(settings.threads) as workers:
@@ -129,7 +152,7 @@ def fit_factors(training: Training, settings: RatingSettings, tick: Tick) -> Fac
     noise = np.where(sampler.users.rated, 1 / precision, 0).astype(np.float32)
     noise[0] = 1 / precision[0]
     vectors = Vectors(users, items, by_token, by_count, by_rated_item, root)
-    return Factors(mean, spread, vectors, sampler.items.rated, noise, penalties)
+    return Factors(mean, spread, thresholds, settings.ordinal, vectors, sampler.items.rated, noise, penalties)
 
 
 def _summary(sampler: Sampler, items_so_far: Floats | None) -> list[Floats]:

@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
 
 @kernel
 def draw_rows(evidence: Evidence, noise: Floats, means: Floats, draws: Floats, first: int, last: int) -> None:
-    """Write the posterior mean and a draw for rows `first:last`, given standard normal noise [rows, 2 size]."""
+    """The posterior mean and a draw for rows `first:last`, from standard normal noise [rows, 2 size]."""
     start, entry, other, design, target, weight = evidence
     size = design.shape[1]
     block, values = np.empty((max(_BLOCK, size), size), np.float32), np.empty(max(_BLOCK, size), np.float32)

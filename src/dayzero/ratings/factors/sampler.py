@@ -10,41 +10,31 @@ from scipy import sparse
 
 from dayzero.arrays import Array, Floats, Rows
 from dayzero.ratings.effects import Effect
+from dayzero.ratings.factors.ordinal import Thresholds
 from dayzero.ratings.factors.priors import Regression, Spread, count_features, set_features, token_features
 from dayzero.ratings.factors.rows import Evidence, add_fit, as_design, draw_rows
 from dayzero.ratings.member import Training
 from dayzero.ratings.table import DAY, MINUTE, Offsets, offsets, periods
 from dayzero.ratings.workers import Workers
 
-H = dict(
-    ub=0.15,
-    uf=0.06,
-    ib=0.1,
-    if_=0.08,
-    us=20,
-    is_=20,
-    usb=0.1,
-    usf=0.03,
-    isb=0.1,
-    isf=0.015,
-    tb=0.01,
-    tf=0.03,
-    rb=0.01,
-    rf=0.003,
-    cb=0.005,
-    cf=0.003,
-    gs=20,
-    nu=6.0,
-    warm=5,
-    init=0.3,
-    pen=30.0,
-    common=0.005,
-    t=0,
-    inu=0,
-)
 PERIODS = (30 * DAY, DAY, 10 * MINUTE)
-WARM_UP = 5
-"""Sweeps with fixed priors. Learned from the random start, the priors would shrink the factors to nothing."""
+
+_VARIANCES = {
+    "user": (0.15, 0.06),
+    "item": (0.1, 0.08),
+    "count": (0.005, 0.003),
+    "rated set": (0.1, 0.01),
+    "raters": (0.01, 0.008),
+    "common token": (0.01, 0.03),
+    "rare token": (0.01, 0.003),
+}
+"""Of the bias and of each factor: where the covariances start, and the centres of their Wishart priors."""
+_COMMON = 0.02
+"""A token on more than this share of the items, such as a genre, is common."""
+_NOISE_DEGREES = 6
+"""A user's noise starts as if from this many typical ratings."""
+_WARM_UP = 5
+"""Sweeps with fixed covariances. Learned from the random start, they would shrink the factors to nothing."""
 _SHARPEST = 100.0
 """Caps the typical precision, which ratings without any noise would drive to infinity."""
 
@@ -81,22 +71,26 @@ class Side:
 
 
 class Sampler:
-    def __init__(self, training: Training, values: Floats, size: int, seed: int) -> None:
+    def __init__(
+        self, training: Training, values: Floats, size: int, seed: int, thresholds: Thresholds | None
+    ) -> None:
         self.ratings = ratings = training.ratings
         self.random = np.random.default_rng(seed)
         self.users, self.items = _sides(training, size)
-        self.items.draws[:, 1:] = self.random.normal(0, H["init"], (training.items, size - 1))
-        self.periods = [Effect(periods(ratings.user, ratings.time, width), H["pen"]) for width in PERIODS]
+        self.items.draws[:, 1:] = self.random.normal(0, 0.3, (training.items, size - 1))
+        self.periods = [Effect(periods(ratings.user, ratings.time, width), 30.0) for width in PERIODS]
         self.precision = np.full(ratings.users, 2, np.float32)
         """Of each user's noise. The blank row holds the typical one."""
         self.weight = self.precision[ratings.user]
         self._target = values
         """The ratings less the period biases."""
+        self._scores, self._thresholds = values, thresholds
+        self._levels = training.scale.level(ratings.value)
         self._sweeps = 0
 
     def sweep(self, workers: Workers) -> None:
         users, items, random = self.users, self.items, self.random
-        settled = self._sweeps >= H["warm"]
+        settled = self._sweeps >= _WARM_UP
         self._draw_side(users, items, self._left_by(users.prior, items.draws), workers)
         users.draw_prior(random, settled)
         self._draw_side(items, users, self._left_by(users.draws, items.prior), workers)
@@ -104,6 +98,10 @@ class Sampler:
         residual = self._left_by(users.draws, items.draws)
         self._target = self._target - residual
         self._draw_periods(residual)
+        if self._thresholds:
+            mean = self._scores - residual
+            self._scores = self._thresholds.draw(self._levels, mean, self.weight, random)
+            residual = self._scores - mean
         self._target += residual
         self._draw_noise(residual)
         self._sweeps += 1
@@ -133,7 +131,9 @@ class Sampler:
         rated, precision = self.users.rated, self.precision
         counts = np.diff(self.ratings.start)[rated]
         squares = np.add.reduceat(np.square(residual), self.ratings.start[:-1][rated])
-        drawn = 2 * self.random.gamma((H["nu"] + counts) / 2) / (H["nu"] / precision[0] + squares)
+        drawn = (
+            2 * self.random.gamma((_NOISE_DEGREES + counts) / 2) / (_NOISE_DEGREES / precision[0] + squares)
+        )
         precision[rated], precision[0] = drawn, min(drawn.mean(), _SHARPEST)
         self.weight = precision[self.ratings.user]
 
@@ -143,26 +143,33 @@ def _sides(training: Training, size: int) -> tuple[Side, Side]:
     by_item = np.argsort(ratings.item, kind="stable").astype(np.int32)
     item_start = offsets(ratings.item, training.items)
 
-    def group(features: sparse.sparray, bias: float, factors: float) -> Regression:
-        return Regression(features, Spread(size, bias, factors, H["gs"]))
+    def group(name: str, features: sparse.sparray) -> Regression:
+        return Regression(features, Spread(size, *_VARIANCES[name], strength=5))
 
-    def of_rated(features: Array | sparse.sparray, start: Offsets) -> sparse.sparray:
-        return sparse.diags_array(np.sign(np.diff(start)).astype(np.float32)) @ sparse.csr_array(features)
-
-    tokens = of_rated(token_features(training.tokens, training.vocabulary), item_start)
-    common = np.bincount(tokens.indices, minlength=training.vocabulary) > H["common"] * training.items
+    tokens = _only(np.diff(item_start) > 0) @ token_features(training.tokens, training.vocabulary)
+    common = np.bincount(tokens.indices, minlength=training.vocabulary) > _COMMON * training.items
     users = [
-        group(of_rated(count_features(np.diff(ratings.start)), ratings.start), H["cb"], H["cf"]),
-        group(set_features(ratings.start, ratings.item, training.items), H["usb"], H["usf"]),
+        group("count", _counts(ratings.start)),
+        group("rated set", set_features(ratings.start, ratings.item, training.items)),
     ]
     items = [
-        group(of_rated(count_features(np.diff(item_start)), item_start), H["cb"], H["cf"]),
-        group(tokens @ sparse.diags_array(common.astype(np.float32)), H["tb"], H["tf"]),
-        group(tokens @ sparse.diags_array((~common).astype(np.float32)), H["rb"], H["rf"]),
-        group(set_features(item_start, ratings.user[by_item], ratings.users), H["isb"], H["isf"]),
+        group("count", _counts(item_start)),
+        group("common token", tokens @ _only(common)),
+        group("rare token", tokens @ _only(~common)),
+        group("raters", set_features(item_start, ratings.user[by_item], ratings.users)),
     ]
     in_order = np.arange(len(by_item), dtype=np.int32)
     return (
-        Side(ratings.start, in_order, ratings.item, Spread(size, H["ub"], H["uf"], H["us"]), users),
-        Side(item_start, by_item, ratings.user, Spread(size, H["ib"], H["if_"], H["is_"]), items),
+        Side(ratings.start, in_order, ratings.item, Spread(size, *_VARIANCES["user"], strength=20), users),
+        Side(item_start, by_item, ratings.user, Spread(size, *_VARIANCES["item"], strength=20), items),
     )
+
+
+def _counts(start: Offsets) -> sparse.sparray:
+    counts = np.diff(start)
+    return _only(counts > 0) @ sparse.csr_array(count_features(counts))
+
+
+def _only(keep: Array) -> sparse.sparray:
+    """Multiplying by this drops the other rows' or columns' entries."""
+    return sparse.diags_array(keep.astype(np.float32), format="csr")

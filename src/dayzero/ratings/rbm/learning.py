@@ -22,7 +22,7 @@ class Crowding(NamedTuple):
     """A unit rated n times in a batch divides its steps by 1 + n / patience, or their sum would overshoot."""
 
     patience: float
-    count: Rows
+    ratings: Rows
     """Scratch, per visible unit. Zero between batches."""
     slowing: Floats
 
@@ -53,7 +53,7 @@ def _learn_weights(
 ) -> None:
     """W += rate (<v h>_data - <v h>_T) and D += rate (<h>_data - <h>_T) r, after weight decay."""
     (weights, conditional, bias, gain), _, start, data, model = hidden
-    count, slowing = crowding.count, crowding.slowing
+    count, slowing = crowding.ratings, crowding.slowing
     size, decayed = len(bias), np.zeros(last - first, np.bool_)
     for copy in range(len(start) - 1):
         for rating in range(start[copy], start[copy + 1]):
@@ -90,6 +90,14 @@ def _learn_bias(bias: Bias, visible: Visible, error: Floats, slowing: Floats, fi
             step, shrink = rate[slot] * slowing[unit], decay[slot]
             for k in range(values.shape[1]):
                 values[slot, k] += step * (error[rating, k] - shrink * values[slot, k])
+
+
+@kernel
+def average(mean: Floats, new: Floats, kept: float, first: int, last: int) -> None:
+    """Move a flat moving average towards `new`."""
+    mean, new, taken = mean[first:last], new[first:last], np.float32(1 - kept)
+    for place in range(len(mean)):
+        mean[place] += taken * (new[place] - mean[place])
 
 
 @kernel

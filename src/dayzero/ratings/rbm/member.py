@@ -7,10 +7,11 @@ import numpy as np
 
 from dayzero.arrays import Floats, Rows
 from dayzero.ratings.member import Asked, Tick, Training
-from dayzero.ratings.rbm.training import H, Trainer, level_sharing, user_biases
+from dayzero.ratings.rbm.training import Trainer, level_sharing, user_biases
 from dayzero.ratings.rbm.units import (
     Bias,
     Layer,
+    Levels,
     Softmax,
     Visible,
     add_logits,
@@ -19,11 +20,17 @@ from dayzero.ratings.rbm.units import (
 )
 from dayzero.ratings.scale import Scale, softmax
 from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import DAY, Bins, Offsets, known, offsets, slots
+from dayzero.ratings.table import DAY, Offsets, known, offsets, slots
 from dayzero.ratings.workers import Workers
+
+_FOLD_PASSES = 6
+_CURVATURE = 0.1
+"""About that of one rating's log-likelihood in a level's bias. It bounds a useful step."""
 
 
 class Machine(NamedTuple):
+    """The weights. A user's hidden units and biases are found from their ratings at each request."""
+
     settings: RatingSettings
     scale: Scale
     layer: Layer
@@ -41,11 +48,8 @@ class Machine(NamedTuple):
         """Koren's eq. 21, at the hidden probabilities given the user's known ratings."""
         past = asked.history
         day, asked_day = asked.periods(DAY)
-        user, item, frequency = (
-            np.concatenate(both)
-            for both in ((past.user, asked.user), (past.item, asked.item), (past.frequency, asked.frequency))
-        )
-        item = known(item, len(self.item_bias))
+        user, frequency = np.append(past.user, asked.user), np.append(past.frequency, asked.frequency)
+        item = known(np.append(past.item, asked.item), len(self.item_bias))
         logits = self.item_bias[item, frequency]
         level = self.scale.level(past.value)
         if self.settings.side == "item":
@@ -60,19 +64,16 @@ class Machine(NamedTuple):
         by_user, by_day = self._fold_biases(asked, day, level, logits[: len(level)])
         return softmax(logits[len(level) :] + by_user.values[asked.user] + by_day.values[asked_day])
 
-    def _fold_biases(self, asked: Asked, day: Rows, level: Bins, logits: Floats) -> tuple[Bias, Bias]:
+    def _fold_biases(self, asked: Asked, day: Rows, level: Levels, logits: Floats) -> tuple[Bias, Bias]:
         """Replay the online rule of eq. 20 on the user's ratings, in a few passes of longer steps."""
         past, settings = asked.history, self.settings
         own = user_biases(past.user, past.users, day, logits.shape[1], settings)
         for bias in own:
             counts = np.bincount(bias.slot, minlength=len(bias.rate)).clip(1)
-            np.minimum(
-                bias.rate * settings.passes * H["ft"] / H["fold"],
-                1 / counts / (H["cap"] + bias.decay),
-                out=bias.rate,
-            )
+            stable = 1 / (counts * (_CURVATURE + bias.decay))
+            np.minimum(bias.rate * settings.passes / _FOLD_PASSES, stable, out=bias.rate)
         sharing = level_sharing(self.scale.levels, settings.level_sharing)
-        for _ in range(H["fold"] if settings.equation >= 20 else 0):
+        for _ in range(_FOLD_PASSES if settings.equation >= 20 else 0):
             sample_visible(Softmax(logits.copy(), own, sharing, level.copy()), level, 0, 0, len(level), True)
         return own
 
@@ -98,20 +99,12 @@ def fit_machines(
 ) -> Iterator[Machine]:
     """One run of training, with a snapshot after each number of passes in `stops`."""
     trainer = Trainer(training, settings)
-    live = [*trainer.layers[0], *trainer.layers[1], *(bias.values for bias in trainer.item_biases)]
-    average = [array.copy() for array in live] if settings.averaging else live
     with Workers(settings.threads) as workers:
         for done in range(max(stops)):
             trainer.run_pass(1 + done * settings.steps // max(stops), workers)
-            if settings.averaging:
-                kept = min(settings.averaging, done / (done + 3))
-                for mean, array in zip(average, live, strict=True):
-                    mean -= array
-                    mean *= kept
-                    mean += array
             tick()
-            if done + 1 in stops:
-                arrays = average if done + 1 == max(stops) else [array.copy() for array in average]
+            for _ in range(stops.count(done + 1)):
+                arrays = trainer.means if done + 1 == max(stops) else [mean.copy() for mean in trainer.means]
                 yield _snapshot(trainer, arrays, training.scale, settings.but(passes=done + 1))
 
 

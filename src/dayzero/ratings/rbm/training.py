@@ -7,23 +7,21 @@ import numpy as np
 
 from dayzero.arrays import Array, Floats, Rows
 from dayzero.ratings.member import Training
-from dayzero.ratings.rbm.learning import Crowding, Rates, learn_layer, learn_units
+from dayzero.ratings.rbm.learning import Crowding, Rates, average, learn_layer, learn_units
 from dayzero.ratings.rbm.units import Batch, Bias, Hidden, Layer, Softmax, Visible, contrast
 from dayzero.ratings.settings import RatingSettings
 from dayzero.ratings.table import DAY, FREQUENCIES, Offsets, cuts, offsets, periods, slots
 from dayzero.ratings.workers import Workers
 
-H = dict(
-    pat=200.0, ds=20.0, fs=20.0, init=0.05, width=0.2, lin=2.0, fold=6, cap=0.1, ms=4.0, tilt=1.0, ft=1.0
-)
+_PATIENCE = 200.0
+_DAY_SHRINKAGE = _FREQUENCY_SHRINKAGE = 5
+"""Relative to that of the user's and the item's own biases."""
 
 
 def level_sharing(levels: Floats, share: float) -> Floats:
     """A covariance over levels: part independent, part smooth, with a tilt from low ratings to high."""
     place = (levels - levels.mean()) / (np.ptp(levels) or 1)
-    smooth = np.exp(-0.5 * np.square((place[:, None] - place) / H["width"])) + 4 * H["lin"] * np.outer(
-        place, place
-    )
+    smooth = np.exp(-0.5 * np.square((place[:, None] - place) / 0.2)) + 8 * np.outer(place, place)
     return np.asarray((1 - share) * np.eye(len(levels)) + share * smooth, np.float32)
 
 
@@ -40,7 +38,7 @@ def user_biases(
     on, decay, shrinkage = settings.equation >= 20, settings.decay, settings.bias_shrinkage
     return (
         new_bias(user, users, levels, on * settings.user_rate, decay, shrinkage),
-        new_bias(day, slots(day), levels, on * settings.day_rate, decay, shrinkage * H["ds"] / 4),
+        new_bias(day, slots(day), levels, on * settings.day_rate, decay, shrinkage * _DAY_SHRINKAGE),
     )
 
 
@@ -53,7 +51,12 @@ def _item_biases(
     return (
         new_bias(item, items, levels, settings.item_rate, decay, shrinkage),
         new_bias(
-            item * FREQUENCIES + frequency, items * FREQUENCIES, levels, rate, decay, shrinkage * H["fs"] / 4
+            item * FREQUENCIES + frequency,
+            items * FREQUENCIES,
+            levels,
+            rate,
+            decay,
+            shrinkage * _FREQUENCY_SHRINKAGE,
         ),
     )
 
@@ -84,13 +87,17 @@ class Trainer:
             self._rates(counts, settings.rate, settings.decay),
             self._rates(counts, settings.day_unit_rate, settings.day_unit_decay),
         )
-        self.crowding = Crowding(H["pat"], np.zeros(len(counts), np.int32), np.ones(len(counts), np.float32))
+        self.crowding = Crowding(_PATIENCE, np.zeros(len(counts), np.int32), np.ones(len(counts), np.float32))
         self._days = offsets(day, slots(day)) if settings.day_units else None
         self._batches = list(pairwise(cuts(self.start, settings.batch).tolist()))
+        self._live = [*self.layers[0], *self.layers[1], *(bias.values for bias in self.item_biases)]
+        self.means = [array.copy() for array in self._live] if settings.averaging else self._live
+        """Moving averages of both layers and both item biases: what a snapshot predicts from."""
+        self._passes = 0
 
     def _new_layer(self, counts: Array, hidden: int) -> Layer:
         weights = self.random.standard_normal((len(counts), len(self.base), hidden), np.float32)
-        weights *= (H["init"] * np.sign(counts)).astype(np.float32)[:, None, None]
+        weights *= (0.05 * np.sign(counts)).astype(np.float32)[:, None, None]
         conditional = np.zeros((len(counts), hidden), np.float32)
         return Layer(
             weights, conditional, np.zeros(hidden, np.float32), np.ones((FREQUENCIES, hidden), np.float32)
@@ -118,6 +125,11 @@ class Trainer:
             workers.run(partial(learn_units, batch, self.rates, self.crowding), units)
             for hidden, rates in zip(batch.hidden, self.rates, strict=True):
                 learn_layer(hidden, batch.visible, batch.softmax.sampled, rates, self.crowding.patience)
+        if self.settings.averaging:
+            kept = min(self.settings.averaging, self._passes / (self._passes + 3))
+            for mean, live in zip(self.means, self._live, strict=True):
+                workers.run(partial(average, mean.ravel(), live.ravel(), kept), workers.split(mean.size))
+        self._passes += 1
 
     def batch(self, first: int, last: int) -> Batch:
         """Cases `first:last`, as views of the training arrays."""
@@ -143,7 +155,7 @@ def _hidden(layer: Layer, cases: Offsets, days: Offsets | None) -> Hidden:
     """A copy of the layer for each case, or for each of their days."""
     first, start = np.arange(len(cases)), cases
     if days is not None:
-        first = np.searchsorted(days, cases)
+        first = np.searchsorted(days, cases, side="right") - 1
         start = days[first[0] : first[-1] + 1]
     data, model = np.empty((2, len(start) - 1, len(layer.bias)), np.float32)
     return Hidden(layer, first - first[0], start - cases[0], data, model)

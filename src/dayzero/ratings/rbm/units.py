@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dayzero.arrays import Floats, Rows, kernel
+from dayzero.arrays import Floats, Rows, kernel, step
 from dayzero.ratings.table import Bins, Offsets
 
 Levels = NDArray[np.int8]
@@ -90,7 +90,7 @@ def hidden_probabilities(layer: Layer, start: Offsets, visible: Visible, out: Fl
     weights, conditional, bias, gain = layer
     units, levels, frequencies = visible
     size = len(bias)
-    for copy in range(len(start) - 1 if size else 0):
+    for copy in range(len(start) - 1):
         for j in range(size):
             out[copy, j] = bias[j]
         for rating in range(start[copy], start[copy + 1]):
@@ -108,11 +108,10 @@ def add_logits(layer: Layer, start: Offsets, visible: Visible, hidden: Floats, l
     weights, gain, size = layer.weights, layer.gain, len(layer.bias)
     units, frequencies = visible.unit, visible.frequency
     scaled = np.empty(size, np.float32)
-    for copy in range(len(start) - 1 if size else 0):
-        frequency = -1
+    for copy in range(len(start) - 1):
         for rating in range(start[copy], start[copy + 1]):
-            if frequencies[rating] != frequency:
-                frequency = np.int64(frequencies[rating])
+            frequency = frequencies[rating]
+            if rating == start[copy] or frequency != frequencies[rating - 1]:
                 for j in range(size):
                     scaled[j] = hidden[copy, j] * gain[frequency, j]
             unit = units[rating]
@@ -167,24 +166,25 @@ def contrast(batch: Batch, steps: int, seed: int, first: int, last: int) -> None
         stop = first + 1
         while stop < last and start[stop] - start[first] < _RUN:
             stop += 1
-        for step in range(steps + 1):
-            if step < steps:
+        for done in range(steps + 1):
+            if done < steps:
                 _fill_biases(batch.base, batch.shared, softmax.logits, start[first], start[stop])
             for number in range(2):
                 layer, firsts, starts, positive, negative = batch.hidden[number]
-                low, high = firsts[first], firsts[stop]
-                copies, chance = starts[low : high + 1], negative if step else positive
-                hidden_probabilities(layer, copies, sample if step else data, chance[low:high])
-                if step < steps:
-                    _sample_hidden(chance, negative, seed + 3 * step + number, low, high)
-                    add_logits(layer, copies, data, negative[low:high], softmax.logits)
-            if step < steps:
-                final = step == steps - 1
-                sample_visible(softmax, data.level, seed + 3 * step + 2, start[first], start[stop], final)
+                if len(layer.bias):
+                    low, high = firsts[first], firsts[stop]
+                    copies, chance = starts[low : high + 1], negative if done else positive
+                    hidden_probabilities(layer, copies, sample if done else data, chance[low:high])
+                    if done < steps:
+                        _sample_hidden(chance, negative, seed + 3 * done + number, low, high)
+                        add_logits(layer, copies, data, negative[low:high], softmax.logits)
+            if done < steps:
+                final = done == steps - 1
+                sample_visible(softmax, data.level, seed + 3 * done + 2, start[first], start[stop], final)
         first = stop
 
 
-@kernel
+@step
 def _fill_biases(base: Floats, shared: tuple[Bias, Bias], logits: Floats, first: int, last: int) -> None:
     unit, part = shared
     for rating in range(first, last):
@@ -193,7 +193,7 @@ def _fill_biases(base: Floats, shared: tuple[Bias, Bias], logits: Floats, first:
             logits[rating, k] = base[k] + unit.values[one, k] + part.values[two, k]
 
 
-@kernel
+@step
 def _sample_hidden(chance: Floats, out: Floats, seed: int, first: int, last: int) -> None:
     size = out.shape[1]
     for copy in range(first, last):
@@ -201,7 +201,7 @@ def _sample_hidden(chance: Floats, out: Floats, seed: int, first: int, last: int
             out[copy, j] = _uniform(seed, copy * size + j) < chance[copy, j]
 
 
-@kernel
+@step
 def _uniform(seed: int, index: int) -> np.float32:
     """A hash (SplitMix64) in place of a stream, so that a draw does not depend on which thread makes it."""
     bits = np.uint64(seed) * np.uint64(0xD1342543DE82EF95) + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)

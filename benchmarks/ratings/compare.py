@@ -1,0 +1,138 @@
+"""dayzero beside myFM, Surprise and a dense PyTorch RBM: python -m benchmarks.ratings.compare DATA
+
+Each run gets a fresh process and one thread. Times cover fitting and predicting, but not compiling.
+"""
+
+import argparse
+import os
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.ratings import peers
+from benchmarks.ratings.tasks import TASKS, Task, load, print_table
+from dayzero.arrays import Array
+from dayzero.ratings.fitting import training_set
+from dayzero.ratings.rbm.training import Trainer
+from dayzero.ratings.settings import RatingSettings
+from dayzero.ratings.workers import Workers
+
+HIDDEN = 128
+SWEEPS = (5, 10, 15, 20, 30, 40, 60, 100, 200)
+MYFM_SETUPS = [
+    dict(zip(("probit", "user_day", "words"), flags, strict=True))
+    for flags in product((False, True), repeat=3)
+]
+MYFM_BEST = {"probit": True, "user_day": True, "words": True}
+"""Had the lowest test RMSE on both tasks, of the set-ups tried. --every-myfm runs all."""
+
+
+class Result(NamedTuple):
+    rmse: float
+    seconds: float
+    megabytes: float
+
+    def cells(self) -> list[str]:
+        return [f"{self.rmse:.4f}", f"{self.seconds:.1f}", f"{self.megabytes:.0f}"]
+
+
+def measure(task: Task, predict: Callable[[Task], Array]) -> Result:
+    began = time.process_time()
+    rmse = task.rmse(predict(task))
+    return Result(
+        rmse, time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    )
+
+
+def dayzero(task: Task, name: str, **settings: Any) -> Result:
+    task._replace(train=task.train.take(slice(2000))).fit(name, sweeps=2, passes=1).score(task.test.queries())
+    return measure(task, lambda task: task.fit(name, **settings).score(task.test.queries()))
+
+
+def factors_reaching(task: Task, rmse: float) -> tuple[int, Result]:
+    """The shortest complete fit that is as accurate, or else the longest tried."""
+    for sweeps in SWEEPS:
+        result = dayzero(task, "factors", sweeps=sweeps)
+        if result.rmse <= rmse:
+            break
+    return sweeps, result
+
+
+def sparse_epochs(task: Task) -> list[float]:
+    """Median wall seconds for an epoch of eq. 21 with CD-1, on one thread and on two, taken in turn."""
+    training = training_set(task.train, None, task.tokens, task.vocabulary, contest=False)
+    trainer, seconds = Trainer(training, RatingSettings(hidden=HIDDEN)), []
+    for threads in (1, 2) * 7:
+        with Workers(threads) as workers:
+            for _ in range(3):
+                began = time.perf_counter()
+                trainer.run_pass(1, workers)
+                seconds.append(time.perf_counter() - began)
+    return np.median(np.reshape(seconds, (-1, 2, 3)), axis=(0, 2)).tolist()
+
+
+def _on_task(folder: Path, name: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    return work(load(folder, name), *arguments)
+
+
+def compare(folder: Path, name: str, every_myfm: bool) -> None:
+    def run(work: Callable[..., Any], *arguments: Any) -> Any:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(_on_task, folder, name, work, *arguments).result()
+
+    results = {}
+    for setup in MYFM_SETUPS if every_myfm else [MYFM_BEST]:
+        label = " ".join(["myFM", *(option for option, on in setup.items() if on)])
+        results[label] = run(measure, partial(peers.myfm, **setup))
+    myfm = min(results.values())
+    for algorithm in ("BaselineOnly", "SVDpp"):
+        results[f"Surprise {algorithm}"] = run(measure, partial(peers.surprise, algorithm=algorithm))
+    run(
+        partial(dayzero, sweeps=1, passes=1), "auto"
+    )  # so that no measured process holds the compiler's memory
+    results |= {f"`{model}`": run(dayzero, model) for model in ("bias", "rbm", "factors", "auto")}
+    sweeps, quick = run(factors_reaching, myfm.rmse)
+    results[f"`factors`, {sweeps} sweeps"] = quick
+    dense, (one, two), auto = run(peers.dense_epoch, HIDDEN), run(sparse_epochs), results["`auto`"]
+
+    print(f"## {name}\n")
+    print_table(
+        ["Model", "Test RMSE", "CPU s", "Peak MB"],
+        ([label, *each.cells()] for label, each in results.items()),
+    )
+    reached = f"{quick.seconds / myfm.seconds:.3f}" if quick.rmse <= myfm.rmse else "not reached"
+    ratios = [
+        ["CPU time for `factors` to reach myFM's RMSE, over myFM's", reached, "at most 0.1"],
+        ["CPU time of `auto` over myFM's", f"{auto.seconds / myfm.seconds:.2f}", "at most 2"],
+        ["Peak memory of `auto` over myFM's", f"{auto.megabytes / myfm.megabytes:.2f}", "at most 1"],
+        [
+            f"Dense epoch ({dense:.2f} s) over `rbm`'s ({one:.3f} s), {HIDDEN} units",
+            f"{dense / one:.1f}",
+            "at least 10",
+        ],
+        [f"`rbm` epoch on one thread over two ({two:.3f} s)", f"{one / two:.2f}", "at least 1.6"],
+    ]
+    print_table(["Ratio", "Measured", "Target"], ratios)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds ratings/ and feeds/")
+    parser.add_argument("--task", choices=TASKS, action="append")
+    parser.add_argument("--every-myfm", action="store_true", help="try all 8 set-ups, not only the best")
+    arguments = parser.parse_args()
+    os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in ("NUMBA", "OMP", "OPENBLAS", "MKL")})
+    for name in arguments.task or TASKS:
+        compare(arguments.data, name, arguments.every_myfm)
+
+
+if __name__ == "__main__":
+    main()

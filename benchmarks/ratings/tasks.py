@@ -1,0 +1,77 @@
+"""The rating tasks as arrays, so that every contender gets the same rows and the same item features."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from dayzero.arrays import Array
+from dayzero.data.entities import read_entities
+from dayzero.data.features import Features
+from dayzero.data.options import DataOptions
+from dayzero.engine import Log, Tokens
+from dayzero.ratings.model import RatingModel, fit
+from dayzero.ratings.settings import RatingSettings
+
+TASKS = ("movielens", "movietweetings")
+
+
+class Task(NamedTuple):
+    train: Log
+    test: Log
+    tokens: Tokens
+    vocabulary: int
+    users: int
+
+    @property
+    def items(self) -> int:
+        return len(self.tokens.index)
+
+    def rmse(self, predictions: Array) -> float:
+        clipped = np.clip(predictions, self.train.value.min(), self.train.value.max())
+        return float(np.sqrt(np.mean(np.square(clipped - self.test.value))))
+
+    def fit(self, name: str, **settings: Any) -> RatingModel:
+        data = (self.train, self.tokens, self.vocabulary, self.users)
+        return fit(name, RatingSettings(**settings), *data, lambda *_: None, self.test.queries())
+
+
+def load(folder: Path, name: str) -> Task:
+    """Reads `ratings/NAME/{train,test}.parquet` and `feeds/NAME/items.parquet`."""
+    train, test = (
+        pl.read_parquet(folder / "ratings" / name / f"{part}.parquet").sort("time", "user", "item")
+        for part in ("train", "test")
+    )
+    catalogue = read_entities(folder / "feeds" / name / "items.parquet", "item", DataOptions())
+    users, items = _rows(train["user"], test["user"]), _rows(train["item"], catalogue.ids, test["item"])
+    features, _ = Features.fit(catalogue.filter(catalogue.among(train["item"])).features)
+    encoded = features.encode(catalogue.features)
+    tokens = Tokens.blank(len(items) + 1, encoded.index.shape[1])
+    for column, values in zip(tokens, encoded, strict=True):
+        column[catalogue.ids.replace_strict(items).to_numpy()] = values
+
+    def log(frame: pl.DataFrame) -> Log:
+        user, item = (
+            frame[role].replace_strict(rows, return_dtype=pl.Int32)
+            for role, rows in (("user", users), ("item", items))
+        )
+        time = frame["time"].dt.epoch("us")
+        return Log(
+            *(np.array(each) for each in (user, item, time, time, frame["rating"])), Tokens.blank(len(frame))
+        )
+
+    return Task(log(train), log(test), tokens, len(features.vocabulary), len(users) + 1)
+
+
+def _rows(*ids: pl.Series) -> dict[str, int]:
+    return {name: row for row, name in enumerate(pl.concat(ids).unique(maintain_order=True), 1)}
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in (header, ["---"] * len(header)):
+        print("|", " | ".join(row), "|")
+    for row in rows:
+        print("|", " | ".join(row), "|", flush=True)
+    print()

@@ -1,0 +1,80 @@
+"""Test RMSE of every variant in Koren's section VI: python -m benchmarks.ratings.variants DATA"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.ratings.tasks import TASKS, Task, load, print_table
+from dayzero.ratings.fitting import training_set
+from dayzero.ratings.history import History
+from dayzero.ratings.plans import plan
+from dayzero.ratings.settings import RatingSettings
+
+VARIANTS = {
+    "Eq. 19 without D": ("rbm", {"equation": 19, "conditional": False}),
+    "Eq. 19": ("rbm", {"equation": 19}),
+    "Eq. 20": ("rbm", {"equation": 20}),
+    "Eq. 21 (`rbm`)": ("rbm", {}),
+    "Eq. 21 with C": ("rbm", {"frequency_weights": True}),
+    "Eq. 22, 16 day units": ("rbm", {"day_units": 16}),
+    "Eq. 21, item side": ("rbm", {"side": "item"}),
+    "Eq. 21, contest rules": ("rbm", {"contest": True}),
+    "Eq. 21, paper preset": ("rbm", {"preset": "paper"}),
+    "`bellkor`": ("bellkor", {}),
+    "`bias`": ("bias", {}),
+    "`factors`": ("factors", {}),
+    "`auto`": ("auto", {}),
+}
+NETFLIX = (
+    "0.8951 (200, 52)",
+    "0.8942 (400, 62)",
+    "0.8944 (400, 82)",
+    "0.8952 (400, 100)",
+    "0.8928 (200, 90)",
+    "0.8949 (200, 140)",
+    "not given (50 + 50, 70)",
+)
+"""The quiz RMSE, units and passes that the report gives for each member of its blend."""
+
+
+def bellkor_members(task: Task) -> Iterator[tuple[str, str]]:
+    training = training_set(task.train, None, task.tokens, task.vocabulary, contest=False)
+    history = History.of(training.ratings)
+    history.resize(task.users)
+    for run in plan("bellkor", RatingSettings().sized(len(task.train.value))):
+        for name, member in zip(run.names, run.fit(training, lambda: None), strict=True):
+            predictions = task.test.value * 0
+            for places, asked in history.ask(task.test.queries(), task.tokens, contest=False):
+                predictions[places] = member.predict(asked)
+            yield name, f"{task.rmse(predictions):.4f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds ratings/ and feeds/")
+    folder = parser.parse_args().data
+    tasks = [load(folder, name) for name in TASKS]
+    print_table(
+        ["Variant", *TASKS],
+        (
+            [
+                label,
+                *(
+                    f"{task.rmse(task.fit(name, **settings).score(task.test.queries())):.4f}"
+                    for task in tasks
+                ),
+            ]
+            for label, (name, settings) in VARIANTS.items()
+        ),
+    )
+    print_table(
+        ["Member of `bellkor`", *TASKS, "Netflix quiz (units, passes)"],
+        (
+            [members[0][0], *(rmse for _, rmse in members), netflix]
+            for netflix, *members in zip(NETFLIX, *map(bellkor_members, tasks), strict=True)
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()
