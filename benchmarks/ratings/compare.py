@@ -69,7 +69,7 @@ def factors_reaching(task: Task, rmse: float) -> tuple[int, Result]:
 def sparse_epochs(task: Task) -> list[float]:
     """Median wall seconds for an epoch of eq. 21 with CD-1, on one thread and on two, taken in turn."""
     training = training_set(task.train, None, task.tokens, task.vocabulary, contest=False)
-    trainer, seconds = Trainer(training, RatingSettings(hidden=HIDDEN)), []
+    trainer, seconds = Trainer(training, RatingSettings(hidden=HIDDEN).sized(len(task.train.value))), []
     for threads in (1, 2) * 7:
         with Workers(threads) as workers:
             for _ in range(3):

@@ -1,8 +1,10 @@
 """What every rating model promises."""
 
 import json
+import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pydantic
@@ -135,3 +137,31 @@ def test_imports_stay_light():
         "import dayzero.ratings.model; assert not {'torch', 'dayzero.feed'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_another_process_fits_the_same_model(world, fitted):
+    program = (
+        "import pickle, sys; from dayzero.ratings.model import fit;"
+        "data, queries = pickle.load(sys.stdin.buffer);"
+        "sys.stdout.buffer.write(fit(*data, lambda *_: None).score(queries).tobytes())"
+    )
+    model, queries = fitted("auto"), world.test.queries()
+    settings = RatingSettings(**model.pack()[0]["settings"])
+    data = ("auto", settings, world.train, world.tokens, world.tokens.index.max() + 1, world.users)
+    given = pickle.dumps((data, queries))
+    output = subprocess.run(
+        [sys.executable, "-c", program], input=given, capture_output=True, check=True
+    ).stdout
+    assert_array_equal(np.frombuffer(output, np.float32), model.score(queries))
+
+
+def test_memory_does_not_grow_with_sweeps(world, fitted):
+    def peak(sweeps):
+        tracemalloc.start()
+        world.fit("factors", sweeps=sweeps)
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    fitted("factors")
+    assert peak(80) < 1.1 * peak(8)

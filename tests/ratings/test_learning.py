@@ -33,6 +33,7 @@ def test_factors_and_auto_find_tastes(world, fitted):
     baseline, factors = world.rmse(fitted("bias")), world.rmse(fitted("factors"))
     assert baseline < 0.85 * world.test.value.std()
     assert factors < baseline - 0.15
+    assert world.rmse(fitted("factors", ordinal=True)) < baseline - 0.15
     assert world.rmse(fitted("auto")) < factors + 0.01
 
 
@@ -98,6 +99,6 @@ def test_the_paper_preset_plans_the_seven_machines_of_the_report():
 def test_only_contest_rules_read_the_pairs(world, fitted):
     queries = world.test.queries()
     np.testing.assert_array_equal(world.fit("auto", queries).score(queries), fitted("auto").score(queries))
-    blind, told = (world.fit("auto", pairs, contest=True) for pairs in (None, queries))
+    blind, told = (world.fit("rbm", pairs, contest=True) for pairs in (None, queries))
     assert np.abs(blind.score(queries) - told.score(queries)).max() > 0.01
-    assert world.rmse(told) < world.rmse(fitted("auto")) + 0.02
+    assert world.rmse(world.fit("auto", queries, contest=True)) < world.rmse(fitted("auto")) + 0.02

@@ -44,7 +44,7 @@ class Tiny:
     """Many copies of one case with three ratings, in a machine with random parameters."""
 
     def __init__(self, **variant):
-        self.settings = settings = RatingSettings(hidden=2, **PLAIN, **variant)
+        self.settings = settings = RatingSettings(hidden=2, batch=COPIES, **PLAIN, **variant)
         case = np.repeat(np.arange(1, COPIES + 1, dtype=np.int32), 3)
         unit = np.tile(np.arange(1, 4, dtype=np.int32), COPIES)
         user, item = (unit, case) if settings.side == "item" else (case, unit)

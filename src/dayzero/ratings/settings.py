@@ -61,8 +61,8 @@ class RatingSettings(Settings):
     """Passes over the ratings."""
     steps: int = Field(2, ge=1)
     """The T of contrastive divergence in the last pass. It rises to this from 1."""
-    batch: int = Field(8192, ge=1)
-    """Ratings in a mini-batch, rounded to whole users (whole items on the item side)."""
+    batch: int = Field(0, ge=0)
+    """Ratings in a mini-batch, rounded to whole machines. 0 chooses a sixth of them, at most 16,384."""
     rate: float = Field(0.01, gt=0, le=1)
     """Learning rate of W, D and the hidden biases, per rating."""
     item_rate: float = Field(0.04, ge=0, le=1)
@@ -104,7 +104,8 @@ class RatingSettings(Settings):
     def sized(self, ratings: int) -> Self:
         """With the sizes that were left open chosen for this many ratings."""
         hidden = 16 * round(3 * min(max(ratings / 1e5, 1), 1000) ** 0.2)
-        return self.but(hidden=self.hidden or hidden, rank=self.rank or (15 if ratings < 1e6 else 31))
+        rank, batch = 15 if ratings < 1e6 else 31, min(ratings // 6 + 1, 2**14)
+        return self.but(hidden=self.hidden or hidden, rank=self.rank or rank, batch=self.batch or batch)
 
     def but(self, **changes: Any) -> Self:
         """A copy with some settings changed."""

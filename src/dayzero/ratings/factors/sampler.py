@@ -60,6 +60,7 @@ class Side:
         self.draws, self.means = self.prior + self.draws @ root.T, self.prior + self.means @ root.T
 
     def draw_prior(self, random: np.random.Generator, learn_spread: bool) -> None:
+        """Draw the features' vectors, which give the prior means, and then the covariances."""
         residual = self.draws - self.prior
         for group in self.groups:
             residual = group.draw(residual, self.spread.covariance, random)
@@ -71,6 +72,8 @@ class Side:
 
 
 class Sampler:
+    """The state of one chain. With `thresholds`, the values are latent scores, drawn again each sweep."""
+
     def __init__(
         self, training: Training, values: Floats, size: int, seed: int, thresholds: Thresholds | None
     ) -> None:
@@ -113,16 +116,14 @@ class Sampler:
 
     def _draw_side(self, side: Side, other: Side, target: Floats, workers: Workers) -> None:
         rows, size = side.draws.shape
-        side.draw(
-            other, target, self.weight, self.random.standard_normal((rows, 2 * size), np.float32), workers
-        )
+        noise = self.random.standard_normal((rows, 2 * size), np.float32)
+        side.draw(other, target, self.weight, noise, workers)
 
     def _draw_periods(self, residual: Floats) -> None:
         ones = np.ones_like(residual)
         for effect in self.periods:
-            effect.refit(
-                residual, ones, self.weight, self.random.standard_normal(len(effect.values), np.float32)
-            )
+            noise = self.random.standard_normal(len(effect.values), np.float32)
+            effect.refit(residual, ones, self.weight, noise)
             squares = float(np.square(effect.values).sum())
             effect.penalty = self.random.gamma(5 + len(effect.values) / 2) / (0.1 + squares / 2)
 
@@ -131,9 +132,8 @@ class Sampler:
         rated, precision = self.users.rated, self.precision
         counts = np.diff(self.ratings.start)[rated]
         squares = np.add.reduceat(np.square(residual), self.ratings.start[:-1][rated])
-        drawn = (
-            2 * self.random.gamma((_NOISE_DEGREES + counts) / 2) / (_NOISE_DEGREES / precision[0] + squares)
-        )
+        shape, rate = (_NOISE_DEGREES + counts) / 2, (_NOISE_DEGREES / precision[0] + squares) / 2
+        drawn = self.random.gamma(shape) / rate
         precision[rated], precision[0] = drawn, min(drawn.mean(), _SHARPEST)
         self.weight = precision[self.ratings.user]
 

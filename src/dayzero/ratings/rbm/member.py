@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dayzero.arrays import Floats, Rows
+from dayzero.errors import TrainingError
 from dayzero.ratings.member import Asked, Tick, Training
 from dayzero.ratings.rbm.training import Trainer, level_sharing, user_biases
 from dayzero.ratings.rbm.units import (
@@ -103,12 +104,14 @@ def fit_machines(
         for done in range(max(stops)):
             trainer.run_pass(1 + done * settings.steps // max(stops), workers)
             tick()
-            for _ in range(stops.count(done + 1)):
+            if done + 1 in stops:
                 arrays = trainer.means if done + 1 == max(stops) else [mean.copy() for mean in trainer.means]
                 yield _snapshot(trainer, arrays, training.scale, settings.but(passes=done + 1))
 
 
 def _snapshot(trainer: Trainer, arrays: list[Floats], scale: Scale, settings: RatingSettings) -> Machine:
+    if not all(np.isfinite(array.sum()) for array in arrays):
+        raise TrainingError("The RBM's weights overflowed. Lower its rates, such as frequency_weight_rate.")
     layer, day_layer, (by_item, by_frequency) = Layer(*arrays[:4]), Layer(*arrays[4:8]), arrays[8:]
     item_bias = trainer.base + by_item[:, None] + by_frequency.reshape(len(by_item), -1, len(trainer.base))
     start = trainer.start if settings.side == "item" else trainer.start[:1]

@@ -14,6 +14,7 @@ from dayzero.ratings.table import DAY, FREQUENCIES, Offsets, cuts, offsets, peri
 from dayzero.ratings.workers import Workers
 
 _PATIENCE = 200.0
+"""A visible unit with this many ratings in one mini-batch takes half steps."""
 _DAY_SHRINKAGE = _FREQUENCY_SHRINKAGE = 5
 """Relative to that of the user's and the item's own biases."""
 
@@ -48,16 +49,10 @@ def _item_biases(
     """b_i^k of Koren's eq. 19, and b_if^k of eq. 21."""
     rate = (settings.equation >= 21) * settings.frequency_rate
     decay, shrinkage = settings.decay, settings.bias_shrinkage
+    slot, size = item * FREQUENCIES + frequency, items * FREQUENCIES
     return (
         new_bias(item, items, levels, settings.item_rate, decay, shrinkage),
-        new_bias(
-            item * FREQUENCIES + frequency,
-            items * FREQUENCIES,
-            levels,
-            rate,
-            decay,
-            shrinkage * _FREQUENCY_SHRINKAGE,
-        ),
+        new_bias(slot, size, levels, rate, decay, shrinkage * _FREQUENCY_SHRINKAGE),
     )
 
 
@@ -99,29 +94,24 @@ class Trainer:
         weights = self.random.standard_normal((len(counts), len(self.base), hidden), np.float32)
         weights *= (0.05 * np.sign(counts)).astype(np.float32)[:, None, None]
         conditional = np.zeros((len(counts), hidden), np.float32)
-        return Layer(
-            weights, conditional, np.zeros(hidden, np.float32), np.ones((FREQUENCIES, hidden), np.float32)
-        )
+        gain = np.ones((FREQUENCIES, hidden), np.float32)
+        return Layer(weights, conditional, np.zeros(hidden, np.float32), gain)
 
     def _rates(self, counts: Array, rate: float, decay: float) -> Rates:
         settings = self.settings
         decays = (decay + settings.shrinkage / counts.clip(1)).astype(np.float32)
-        return Rates(
-            rate,
-            rate * settings.conditional,
-            settings.frequency_weight_rate * settings.frequency_weights,
-            decays,
-        )
+        gain_rate = settings.frequency_weight_rate * settings.frequency_weights
+        return Rates(rate, rate * settings.conditional, gain_rate, decays)
 
     def run_pass(self, steps: int, workers: Workers) -> None:
         """One pass of CD-`steps` over the mini-batches, in random order."""
+        # A unit or a case costs about as much as a few ratings, on top of its own.
         units = workers.share(self._load + 4 * np.sign(np.diff(self._load, prepend=0)).cumsum())
         for number in self.random.permutation(len(self._batches)):
             batch = self.batch(*self._batches[number])
             start, seed = batch.hidden[0].start, int(self.random.integers(2**62))
-            workers.run(
-                partial(contrast, batch, steps, seed), workers.share(start + 2 * np.arange(len(start)))
-            )
+            cases = workers.share(start + 2 * np.arange(len(start)))
+            workers.run(partial(contrast, batch, steps, seed), cases)
             workers.run(partial(learn_units, batch, self.rates, self.crowding), units)
             for hidden, rates in zip(batch.hidden, self.rates, strict=True):
                 learn_layer(hidden, batch.visible, batch.softmax.sampled, rates, self.crowding.patience)
@@ -135,12 +125,11 @@ class Trainer:
         """Cases `first:last`, as views of the training arrays."""
         start = self.start[first : last + 1]
         span, count = slice(start[0], start[-1]), start[-1] - start[0]
-        own, shared = (
+        users, items = (
             (whole._replace(slot=whole.slot[span]), part._replace(slot=part.slot[span]))
-            for whole, part in (self.user_biases, self.item_biases)[
-                :: -1 if self.settings.side == "item" else 1
-            ]
+            for whole, part in (self.user_biases, self.item_biases)
         )
+        own, shared = (items, users) if self.settings.side == "item" else (users, items)
         logits = np.empty((count, len(self.base)), np.float32)
         return Batch(
             Visible(self.visible.unit[span], self.visible.level[span], self.visible.frequency[span]),
