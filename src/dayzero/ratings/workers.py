@@ -9,6 +9,8 @@ import numba
 
 from dayzero.ratings.table import Offsets
 
+Ranges = list[tuple[int, int]]
+
 
 class Workers:
     """A pool that runs one function over ranges of rows."""
@@ -23,18 +25,18 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown()
 
-    def share(self, cost: Offsets) -> list[tuple[int, int]]:
+    def share(self, cost: Offsets) -> Ranges:
         """A range of rows for each thread, of about equal work. `cost` is the running total of the work."""
         low, high = int(cost[0]), int(cost[-1])
         even = [2 * (low + (high - low) * part // self.threads) for part in range(1, self.threads)]
         return list(pairwise([0, *(cost[1:] + cost[:-1]).searchsorted(even).tolist(), len(cost) - 1]))
 
-    def split(self, size: int) -> list[tuple[int, int]]:
+    def split(self, size: int) -> Ranges:
         """Equal ranges of a flat array, or just one if it is too small to be worth waking a thread."""
         parts = self.threads if size > 2**16 else 1
         return list(pairwise(size * part // parts for part in range(parts + 1)))
 
-    def run(self, work: Callable[[int, int], None], ranges: list[tuple[int, int]]) -> None:
+    def run(self, work: Callable[[int, int], None], ranges: Ranges) -> None:
         others = [self._pool.submit(work, *rows) for rows in ranges[1:]]
         work(*ranges[0])
         for other in others:

@@ -11,7 +11,7 @@ from dayzero.ratings.rbm.learning import Crowding, Rates, average, learn_layer, 
 from dayzero.ratings.rbm.units import Batch, Bias, Hidden, Layer, Softmax, Visible, contrast
 from dayzero.ratings.settings import RatingSettings
 from dayzero.ratings.table import DAY, FREQUENCIES, Offsets, cuts, offsets, periods, slots
-from dayzero.ratings.workers import Workers
+from dayzero.ratings.workers import Ranges, Workers
 
 _PATIENCE = 200.0
 """A visible unit with this many ratings in one mini-batch takes half steps."""
@@ -75,8 +75,7 @@ class Trainer:
         self.user_biases = user_biases(user, ratings.users, day, levels, settings)
         self.item_biases = _item_biases(item, training.items, frequency, levels, settings)
 
-        self._load = offsets(self.visible.unit, ratings.users if transposed else training.items)
-        counts = np.diff(self._load)
+        counts = np.bincount(self.visible.unit, minlength=ratings.users if transposed else training.items)
         self.layers = self._new_layer(counts, settings.hidden), self._new_layer(counts, settings.day_units)
         self.rates = (
             self._rates(counts, settings.rate, settings.decay),
@@ -89,6 +88,7 @@ class Trainer:
         self.means = [array.copy() for array in self._live] if settings.averaging else self._live
         """Moving averages of both layers and both item biases: what a snapshot predicts from."""
         self._passes = 0
+        self._shares: dict[tuple[int, int], tuple[Ranges, Ranges]] = {}
 
     def _new_layer(self, counts: Array, hidden: int) -> Layer:
         weights = self.random.standard_normal((len(counts), len(self.base), hidden), np.float32)
@@ -105,12 +105,12 @@ class Trainer:
 
     def run_pass(self, steps: int, workers: Workers) -> None:
         """One pass of CD-`steps` over the mini-batches, in random order."""
-        # A unit or a case costs about as much as a few ratings, on top of its own.
-        units = workers.share(self._load + 4 * np.sign(np.diff(self._load, prepend=0)).cumsum())
         for number in self.random.permutation(len(self._batches)):
-            batch = self.batch(*self._batches[number])
-            start, seed = batch.hidden[0].start, int(self.random.integers(2**62))
-            cases = workers.share(start + 2 * np.arange(len(start)))
+            batch, seed = self.batch(*self._batches[number]), int(self.random.integers(2**62))
+            key = number, workers.threads
+            if key not in self._shares:
+                self._shares[key] = _share(batch, workers)
+            cases, units = self._shares[key]
             workers.run(partial(contrast, batch, steps, seed), cases)
             workers.run(partial(learn_units, batch, self.rates, self.crowding), units)
             for hidden, rates in zip(batch.hidden, self.rates, strict=True):
@@ -138,6 +138,15 @@ class Trainer:
             shared,
             self.base,
         )
+
+
+def _share(batch: Batch, workers: Workers) -> tuple[Ranges, Ranges]:
+    """Each thread's cases and visible units. Either costs as much as a few ratings, on top of its own."""
+    start = batch.hidden[0].start
+    units, counts = np.unique(batch.visible.unit, return_counts=True)
+    edges = np.append(units, units.max(initial=0) + 1).tolist()
+    by_unit = workers.share(np.append(0, np.cumsum(counts + 4)))
+    return workers.share(start + 2 * np.arange(len(start))), [(edges[a], edges[b]) for a, b in by_unit]
 
 
 def _hidden(layer: Layer, cases: Offsets, days: Offsets | None) -> Hidden:
