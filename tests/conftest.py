@@ -13,7 +13,9 @@ from dayzero import cli
 def feed():
     """A small simulated feed, cut in two by time."""
     events, items, _, _ = dz.simulate(4000, users=40, items=200, seed=1)
-    return SimpleNamespace(events=events, items=items, past=events[:3200], future=events[3200:], cut=events["time"][3200])
+    return SimpleNamespace(
+        events=events, items=items, past=events[:3200], future=events[3200:], cut=events["time"][3200]
+    )
 
 
 @pytest.fixture(scope="session")

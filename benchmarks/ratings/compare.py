@@ -4,7 +4,6 @@ Each run gets a fresh process and one thread. Times cover fitting and predicting
 """
 
 import argparse
-import os
 import resource
 import time
 from collections.abc import Callable
@@ -17,8 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.common import print_table, use_one_thread
 from benchmarks.ratings import peers
-from benchmarks.ratings.tasks import TASKS, Task, load, print_table
+from benchmarks.ratings.tasks import TASKS, Task, load
 from dayzero.arrays import Array
 from dayzero.ratings.fitting import training_set
 from dayzero.ratings.rbm.training import Trainer
@@ -103,8 +103,8 @@ def compare(folder: Path, name: str, every_myfm: bool) -> None:
     results[f"`factors`, {sweeps} sweeps"] = quick
     dense, (one, two), auto = run(peers.dense_epoch, HIDDEN), run(sparse_epochs), results["`auto`"]
 
-    print(f"## {name}\n")
     print_table(
+        name,
         ["Model", "Test RMSE", "CPU s", "Peak MB"],
         ([label, *each.cells()] for label, each in results.items()),
     )
@@ -120,7 +120,7 @@ def compare(folder: Path, name: str, every_myfm: bool) -> None:
         ],
         [f"`rbm` epoch on one thread over two ({two:.3f} s)", f"{one / two:.2f}", "at least 1.6"],
     ]
-    print_table(["Ratio", "Measured", "Target"], ratios)
+    print_table(f"{name}: ratios", ["Ratio", "Measured", "Target"], ratios)
 
 
 def main() -> None:
@@ -129,7 +129,7 @@ def main() -> None:
     parser.add_argument("--task", choices=TASKS, action="append")
     parser.add_argument("--every-myfm", action="store_true", help="try all 8 set-ups, not only the best")
     arguments = parser.parse_args()
-    os.environ.update({f"{pool}_NUM_THREADS": "1" for pool in ("NUMBA", "OMP", "OPENBLAS", "MKL")})
+    use_one_thread()  # for the processes that are measured
     for name in arguments.task or TASKS:
         compare(arguments.data, name, arguments.every_myfm)
 

@@ -1,6 +1,5 @@
 """The rating tasks as arrays, so that every contender gets the same rows and the same item features."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,11 +66,3 @@ def load(folder: Path, name: str) -> Task:
 
 def _rows(*ids: pl.Series) -> dict[str, int]:
     return {name: row for row, name in enumerate(pl.concat(ids).unique(maintain_order=True), 1)}
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    for row in (header, ["---"] * len(header)):
-        print("|", " | ".join(row), "|")
-    for row in rows:
-        print("|", " | ".join(row), "|", flush=True)
-    print()

@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.ratings.tasks import TASKS, Task, load, print_table
+from benchmarks.common import print_table
+from benchmarks.ratings.tasks import TASKS, Task, load
 from dayzero.ratings.fitting import training_set
 from dayzero.ratings.history import History
 from dayzero.ratings.plans import plan
@@ -55,6 +56,7 @@ def main() -> None:
     folder = parser.parse_args().data
     tasks = [load(folder, name) for name in TASKS]
     print_table(
+        "Test RMSE",
         ["Variant", *TASKS],
         (
             [
@@ -68,6 +70,7 @@ def main() -> None:
         ),
     )
     print_table(
+        "The blend of the report",
         ["Member of `bellkor`", *TASKS, "Netflix quiz (units, passes)"],
         (
             [members[0][0], *(rmse for _, rmse in members), netflix]

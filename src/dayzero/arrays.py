@@ -1,5 +1,6 @@
 """Array types, and what every kernel and every growing table needs."""
 
+import json
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -53,3 +54,11 @@ def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
     """The reverse of `prefixed`."""
     start = f"{prefix}/"
     return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+def pack_texts(texts: list[str]) -> Array:
+    return np.frombuffer(json.dumps(texts).encode(), np.uint8)
+
+
+def unpack_texts(packed: Array) -> list[str]:
+    return cast(list[str], json.loads(packed.tobytes()))

@@ -1,13 +1,13 @@
 """The users and items that a recommender knows, and the way from tables of them to a model's arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array, Rows, grown, prefixed, under
+from dayzero.arrays import Array, Rows, pack_texts, prefixed, under, unpack_texts
 from dayzero.data.events import CONTEXT, Events, context_table
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
@@ -15,10 +15,13 @@ from dayzero.data.roles import plain
 from dayzero.engine import Log, Queries, Tokens
 from dayzero.errors import InputError
 from dayzero.ids import Ids
+from dayzero.listings import Listings
 from dayzero.seen import Seen
 
 _ROLES = ("item", "user", "context")
 _KEPT_CONTEXTS = 4096
+_REMOVALS_PER_SWEEP = 1000  # or a quarter of the catalogue
+_REMEMBERED_REMOVALS = 50_000
 
 
 @dataclass
@@ -27,24 +30,37 @@ class Catalogue:
     features: dict[str, Features]
     """For "item", "user" and "context"."""
     users: Ids
-    items: Ids
-    live: Array
-    """Whether each item row may be recommended."""
-    seen: Seen
+    items: Ids = field(default_factory=Ids)
+    listings: Listings = field(default_factory=Listings.empty)
+    seen: Seen = field(default_factory=Seen.empty)
+    removals: int = 0
+    """Since the last sweep."""
+    gone: dict[str, None] = field(default_factory=dict)
+    """The latest ids that were swept away, so that a late event does not bring one back."""
     _contexts: dict[str, Tokens] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, options: DataOptions, features: dict[str, Features], users: list[str], items: list[str]) -> Self:
-        live = np.arange(len(items) + 1) > 0
-        return cls(options, features, Ids(users), Ids(items), live, Seen.empty())
-
-    def add_items(self, names: list[str]) -> Rows:
-        """The items' rows. New items are live; removed ones stay removed."""
-        before = len(self.items)
-        rows = self.items.add(names)
-        self.live = grown(self.live, len(self.items))
-        self.live[before : len(self.items)] = True
+    def item_rows(self, names: list[str]) -> Rows:
+        """New items get rows, and are live. Removed ones stay removed."""
+        rows, new = self.items.add(names)
+        if new:
+            self.listings.resize(len(self.items))
+            self.listings.live[new] = [self.items.names[row] not in self.gone for row in new]
         return rows
+
+    def remove(self, names: list[str], release: Callable[[Rows], Rows]) -> int:
+        """Now and then, the rows of removed items that the model no longer needs are swept up for reuse."""
+        rows, live = np.unique(self.items.find(names)), self.listings.live
+        removed = int(live[rows].sum())
+        live[rows], self.removals = False, self.removals + removed
+        if self.removals >= max(_REMOVALS_PER_SWEEP, len(self.items) // 4):
+            swept = release(np.flatnonzero(self.items.in_use() & ~live[: len(self.items)]).astype(np.int32))
+            gone = [*self.gone, *(self.items.names[row] for row in swept.tolist())]
+            self.gone, self.removals = dict.fromkeys(gone[-_REMEMBERED_REMOVALS:]), 0
+            for row in swept.tolist():
+                self.items.remove(row, reuse=True)
+            self.listings.clear(swept)
+            self.seen.compact(self.items.in_use())
+        return removed
 
     def context(self, frame: pl.DataFrame, name: str) -> Tokens:
         if not self.features["context"].columns:
@@ -57,8 +73,12 @@ class Catalogue:
         if (tokens := self._contexts.get(key)) is None:
             known = self.options.context
             if unknown := [name for name in context if plain(name) not in map(plain, known)]:
-                raise InputError(f'"{unknown[0]}" is not a context of this model. It has: {", ".join(known) or "none"}.')
-            row = pl.DataFrame({CONTEXT + name: [value] for name, value in context.items()} | {"row": [1]})
+                raise InputError(
+                    f'"{unknown[0]}" is not a context of this model. It has: {", ".join(known) or "none"}.'
+                )
+            row = pl.DataFrame(
+                {CONTEXT + name: [value] for name, value in context.items()} | {"row": [1]}, strict=False
+            )
             if len(self._contexts) >= _KEPT_CONTEXTS:
                 self._contexts.clear()
             tokens = self._contexts[key] = self.context(row, "context")
@@ -68,10 +88,14 @@ class Catalogue:
         """Events by row number. Their users and items become known, and the pairs count as seen."""
         frame = events.frame
         context = self.context(frame, events.name)  # first, as it may refuse a value
-        user, item = self.users.add(frame["user"].to_list()), self.add_items(frame["item"].to_list())
-        self.seen.add(user, item, self.live)
-        time, known_at, value = (frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value"))
-        return Log(user, item, time, known_at, value, context)
+        user, item = self.users.add(frame["user"].to_list())[0], self.item_rows(frame["item"].to_list())
+        time, known_at, value = (
+            frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value")
+        )
+        log = Log(user, item, time, known_at, value, context)
+        self.seen.add(user, item, len(self.items))
+        self.listings.count(log)
+        return log
 
     def queries(self, pairs: pl.DataFrame, name: str) -> Queries:
         user, item = self.users.find(pairs["user"].to_list()), self.items.find(pairs["item"].to_list())
@@ -79,20 +103,31 @@ class Catalogue:
 
     def unseen(self, user: int) -> Array:
         """Whether each item row may be recommended to this user."""
-        allowed = self.live[: len(self.items)].copy()
+        allowed = self.listings.live[: len(self.items)].copy()
         allowed[self.seen.of(user)] = False
         return allowed
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        facts: dict[str, Any] = {"options": self.options.model_dump(mode="json")}
-        arrays = {"users": self.users.pack(), "items": self.items.pack(), "live": self.live[: len(self.items)]}
+        facts: dict[str, Any] = {"options": self.options.model_dump(mode="json"), "removals": self.removals}
+        texts = {"users": self.users.names[1:], "items": self.items.names[1:], "gone": list(self.gone)}
+        arrays = {name: pack_texts(each) for name, each in texts.items()} | {
+            "free": np.array(self.items.free, np.int32)
+        }
         for role, features in self.features.items():
             facts[role], own = features.pack()
             arrays |= prefixed(role, own)
-        return facts, arrays | prefixed("seen", self.seen.pack(self.live))
+        self.seen.compact(self.items.in_use())
+        return facts, arrays | prefixed("seen", self.seen.pack()) | prefixed("listings", self.listings.pack())
 
     @classmethod
     def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        features = {role: Features.unpack(facts[role], under(role, arrays)) for role in _ROLES}
-        users, items, seen = Ids.unpack(arrays["users"]), Ids.unpack(arrays["items"]), Seen(**under("seen", arrays))
-        return cls(DataOptions(**facts["options"]), features, users, items, arrays["live"], seen)
+        return cls(
+            DataOptions(**facts["options"]),
+            {role: Features.unpack(facts[role], under(role, arrays)) for role in _ROLES},
+            Ids(unpack_texts(arrays["users"])),
+            Ids(unpack_texts(arrays["items"]), arrays["free"].tolist()),
+            Listings.unpack(under("listings", arrays)),
+            Seen(**under("seen", arrays)),
+            facts["removals"],
+            dict.fromkeys(unpack_texts(arrays["gone"])),
+        )

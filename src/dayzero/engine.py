@@ -65,6 +65,13 @@ class Log(NamedTuple):
         return Queries(self.user, self.item, self.time, self.context)
 
 
+class Reason(NamedTuple):
+    reason: str
+    item: int
+    """The row of the past item that it is about, or 0."""
+    effect: float
+
+
 class Engine(Protocol):
     """Fitted weights together with the state that they read."""
 
@@ -88,6 +95,15 @@ class Engine(Protocol):
 
     def search(self, asker: Queries, allowed: Array, k: int) -> tuple[Rows, Floats]:
         """Allowed items that include one user's best k, in row order, with their scores."""
+
+    def explain(self, query: Queries) -> list[Reason]:
+        """What moved one query's score."""
+
+    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+        """The items that stand for a user's past, and the user's label or rating for each."""
+
+    def release(self, rows: Rows) -> Rows:
+        """Blank those of these item rows that nothing refers to any more, and return them for reuse."""
 
     def forget(self, user: int) -> None: ...
 

@@ -1,7 +1,7 @@
 """Ids and the row numbers that stand for them inside the library."""
 
+import heapq
 import itertools
-import json
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -11,11 +11,11 @@ from dayzero.arrays import Array, Rows
 
 
 class Ids:
-    """Row 0 is the blank row, which any unknown id gets."""
+    """Row 0 is the blank row, which any unknown id gets. A row with no id has the name ""."""
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.names = ["", *names]
-        self._rows = {name: row for row, name in enumerate(self.names) if row}
+    def __init__(self, names: Iterable[str] = (), free: Iterable[int] = ()) -> None:
+        self.names, self.free = ["", *names], sorted(free)
+        self._rows = {name: row for row, name in enumerate(self.names) if name}
 
     def __len__(self) -> int:
         return len(self.names)
@@ -23,27 +23,26 @@ class Ids:
     def find(self, names: Sequence[str]) -> Rows:
         return np.fromiter(map(self._rows.get, names, itertools.repeat(0)), np.int32, len(names))
 
-    def add(self, names: Sequence[str]) -> Rows:
-        """The rows of these ids, with new rows for new ones."""
-        rows = self.find(names)
+    def add(self, names: Sequence[str]) -> tuple[Rows, list[int]]:
+        """The rows of these ids, and those of the rows that are new."""
+        rows, new = self.find(names), []
         for position in np.flatnonzero(rows == 0).tolist():
             name = names[position]
-            rows[position] = row = self._rows.setdefault(name, len(self.names))
-            if row == len(self.names):
-                self.names.append(name)
-        return rows
+            if name not in self._rows:
+                row = self._rows[name] = heapq.heappop(self.free) if self.free else len(self.names)
+                self.names[row : row + 1] = [name]
+                new.append(row)
+            rows[position] = self._rows[name]
+        return rows, new
 
-    def remove(self, row: int) -> None:
-        """Erase a row's id. The row is not used again."""
-        self._rows.pop(self.names[row], None)
+    def remove(self, row: int, reuse: bool) -> None:
+        del self._rows[self.names[row]]
         self.names[row] = ""
+        if reuse:
+            heapq.heappush(self.free, row)
+
+    def in_use(self) -> Array:
+        return np.fromiter(map(bool, self.names), bool, len(self.names))
 
     def __deepcopy__(self, memo: object) -> Self:
-        return type(self)(self.names[1:])
-
-    def pack(self) -> Array:
-        return np.frombuffer(json.dumps(self.names[1:]).encode(), np.uint8)
-
-    @classmethod
-    def unpack(cls, packed: Array) -> Self:
-        return cls(json.loads(packed.tobytes()))
+        return type(self)(self.names[1:], self.free)

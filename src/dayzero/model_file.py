@@ -43,15 +43,24 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
     except OSError as error:
         raise ModelFileError(f"{path} cannot be read: {error}") from None
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
-        raise ModelFileError(f"{path} is cut off, damaged or not a dayzero model. Copy or fit it again.") from None
+        raise ModelFileError(
+            f"{path} is cut off, damaged or not a dayzero model. Copy or fit it again."
+        ) from None
     if not intact:
-        raise ModelFileError(f"{path} was altered after it was saved: its checksum is wrong. Copy or fit it again.")
+        raise ModelFileError(
+            f"{path} was altered after it was saved: its checksum is wrong. Copy or fit it again."
+        )
     return json.loads(header["facts"]), arrays
+
+
+def fingerprint(facts: dict[str, Any], arrays: dict[str, Array]) -> str:
+    """A short name for exactly this content."""
+    return _checksum(json.dumps(facts), arrays)[:16]
 
 
 def _checksum(facts: str, arrays: dict[str, Array]) -> str:
     digest = xxhash.xxh3_128(facts.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -17,10 +17,10 @@ class Seen:
     def empty(cls) -> Self:
         return cls(np.zeros(1, np.int32), np.zeros((1, 2), np.int32))
 
-    def add(self, users: Rows, items: Rows, live: Array) -> None:
+    def add(self, users: Rows, items: Rows, item_count: int) -> None:
         self._newest = grown(self._newest, int(users.max(initial=0)) + 1)
         if self._size + len(users) > len(self._links):
-            self._compact(live)
+            self.compact(np.ones(item_count, bool))
             self._links = grown(self._links, (self._size + len(users)) * 5 // 4)
         self._size = _link(self._newest, self._links, self._size, users, items)
 
@@ -30,14 +30,13 @@ class Seen:
     def forget(self, user: int) -> None:
         self._newest[user : user + 1] = 0
 
-    def _compact(self, live: Array) -> None:
-        """Drop repeats, removed items and forgotten users."""
-        self._links = _kept_links(self._newest, self._links[: self._size], live)
+    def compact(self, known: Array) -> None:
+        """Drop repeats, forgotten users, and items that are no longer known."""
+        self._links = _kept_links(self._newest, self._links[: self._size], known)
         self._size = len(self._links)
 
-    def pack(self, live: Array) -> dict[str, Array]:
-        self._compact(live)
-        return {"newest": self._newest, "links": self._links}
+    def pack(self) -> dict[str, Array]:
+        return {"newest": self._newest, "links": self._links[: self._size]}
 
 
 @kernel
@@ -61,14 +60,14 @@ def _follow(links: Rows, first: np.int32) -> Rows:
 
 
 @kernel
-def _kept_links(newest: Rows, links: Rows, live: Array) -> Rows:
+def _kept_links(newest: Rows, links: Rows, known: Array) -> Rows:
     kept, size = np.zeros(links.shape, np.int32), 1
-    last_user = np.zeros(len(live), np.int32)
+    last_user = np.zeros(len(known), np.int32)
     for user in range(len(newest)):
         link, newest[user] = newest[user], 0
         while link:
             item, link = links[link, 0], links[link, 1]
-            if live[item] and last_user[item] != user:
+            if known[item] and last_user[item] != user:
                 kept[size, 0], kept[size, 1] = item, newest[user]
                 newest[user], last_user[item] = size, user
                 size += 1

@@ -7,21 +7,29 @@ from dayzero.data.events import Task
 from dayzero.engine import Engine
 from dayzero.errors import InputError
 from dayzero.feed import settings as feed
+from dayzero.ratings import settings as ratings
 from dayzero.settings import checked
 
 
 def engine_class(task: Task) -> type[Engine]:
+    if task == "ratings":
+        from dayzero.ratings.model import RatingModel
+
+        return RatingModel
     from dayzero.feed.model import FeedModel
 
     return FeedModel
 
 
-def model_settings(task: Task, model: str, values: Mapping[str, Any]) -> feed.FeedSettings:
-    if model not in feed.MODELS:
-        raise InputError(f'There is no model "{model}" for {task}. Choose from: {", ".join(feed.MODELS)}.')
-    return checked(feed.FeedSettings, values)
+def model_settings(task: Task, model: str, values: Mapping[str, Any]) -> Any:
+    models, kind = (
+        (ratings.MODELS, ratings.RatingSettings) if task == "ratings" else (feed.MODELS, feed.FeedSettings)
+    )
+    if model not in models:
+        raise InputError(f'There is no model "{model}" for {task}. Choose from: {", ".join(models)}.')
+    return checked(kind, values)
 
 
 def baselines(task: Task, likes_only: bool) -> tuple[str, ...]:
     """The cheap models that stand beside every evaluation."""
-    return ("popular",) if likes_only else feed.CHEAP_BASELINES
+    return ("bias",) if task == "ratings" else ("popular",) if likes_only else feed.CHEAP_BASELINES

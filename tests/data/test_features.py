@@ -12,7 +12,9 @@ from dayzero.data.options import DataOptions
 
 def table(**columns):
     rows = len(next(iter(columns.values())))
-    return read_entities({"item": [f"i{n:05}" for n in range(rows)], **columns}, "item", DataOptions()).features
+    return read_entities(
+        {"item": [f"i{n:05}" for n in range(rows)], **columns}, "item", DataOptions()
+    ).features
 
 
 def tokens_of(features, **columns):
@@ -41,7 +43,9 @@ def test_kinds_are_inferred(name, values, kind):
 
 def test_tags_are_whole_however_they_are_written():
     features, _ = Features.fit(table(tags=["news", "sport"]))
-    news, sport, *both = tokens_of(features, tags=["news", "sport", "news|sport", "Sport, News", "['news', 'sport']"])
+    news, sport, *both = tokens_of(
+        features, tags=["news", "sport", "news|sport", "Sport, News", "['news', 'sport']"]
+    )
     assert len(news) == len(sport) == 1
     assert both == tokens_of(features, tags=[["sport", "news"]]) * 3 == [news | sport] * 3
 
@@ -81,15 +85,20 @@ def test_the_vocabulary_is_bounded(monkeypatch):
 
 
 def test_an_item_listed_twice():
-    assert read_entities({"item": ["b", "a", "b"], "x": [1, 2, 1]}, "item", DataOptions()).ids.to_list() == ["a", "b"]
+    assert read_entities({"item": ["b", "a", "b"], "x": [1, 2, 1]}, "item", DataOptions()).ids.to_list() == [
+        "a",
+        "b",
+    ]
     with pytest.raises(dz.InputError, match='row 3: item "b" is listed twice'):
         read_entities({"item": ["b", "a", "b"], "x": [1, 2, 3]}, "item", DataOptions())
 
 
 def test_lifetime_totals_are_left_out_and_honest_predictors_stay():
     feed = dz.simulate(20_000, items=300)
-    totals = feed.events.with_columns(feed.truth).group_by("item").agg(
-        views=pl.len(), hearts=pl.col("label").sum(), critic=pl.col("truth").mean()
+    totals = (
+        feed.events.with_columns(feed.truth)
+        .group_by("item")
+        .agg(views=pl.len(), hearts=pl.col("label").sum(), critic=pl.col("truth").mean())
     )
     items, until = feed.items.join(totals, on="item"), feed.events["time"][16_000]
     facts = dz.fit(feed.events, items=items, model="popular", until=until).describe()

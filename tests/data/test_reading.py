@@ -75,10 +75,18 @@ def test_long_ids_stay_distinct(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message", "option"),
     [
-        (with_times("02/01/2024", "03/01/2024").encode(), "day first or month first", {"time_format": "%d/%m/%Y"}),
+        (
+            with_times("02/01/2024", "03/01/2024").encode(),
+            "day first or month first",
+            {"time_format": "%d/%m/%Y"},
+        ),
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
-        (CLEAN.replace("item,", "post_id,video_id,").replace(",2024", ",v,2024").encode(), "post_id and video_id", {"columns": {"item": "post_id"}}),
+        (
+            CLEAN.replace("item,", "post_id,video_id,").replace(",2024", ",v,2024").encode(),
+            "post_id and video_id",
+            {"columns": {"item": "post_id"}},
+        ),
         (CLEAN.replace(",1\n", ",5\n").encode(), "--positive", {"positive": "label>=4"}),
     ],
 )
@@ -86,7 +94,10 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
     (tmp_path / "e.csv").write_bytes(content)
     with pytest.raises(dz.InputError, match=message):
         rows(tmp_path / "e.csv")
-    assert [(user, item, label) for user, item, _, label in rows(tmp_path / "e.csv", **option)] == [("007", "é", 1), ("7", "NA", 0)]
+    assert [(user, item, label) for user, item, _, label in rows(tmp_path / "e.csv", **option)] == [
+        ("007", "é", 1),
+        ("7", "NA", 0),
+    ]
 
 
 def test_an_outcome_cannot_be_known_before_it_happens():

@@ -25,13 +25,18 @@ def case(name, **settings):
     def normal(*shape):
         return random.normal(size=shape).astype(np.float32)
 
-    design = Design(name, FeedSettings(history=K, width=WIDTH, hidden=8, **settings), Sizes(20, 1, 1, 5, ITEMS), False)
+    design = Design(
+        name, FeedSettings(history=K, width=WIDTH, hidden=8, **settings), Sizes(20, 1, 1, 5, ITEMS), False
+    )
     lengths = random.permutation(np.arange(ROWS * 2) % (K + 1)).reshape(ROWS, 2, 1)
     history = (random.integers(1, ITEMS, (ROWS, 2, K)) * (np.arange(K) < lengths)).astype(np.int32)
     none = Bag(np.zeros((ROWS, 0), np.int32), normal(ROWS, 0))
     item, user = (random.integers(1, top, ROWS, np.int32) for top in (ITEMS, 5))
     signals = normal(ROWS, len(USER_SIGNALS)), normal(ROWS, len(PAIR_SIGNALS["learners"]))
-    inputs, tokens = Inputs(item, history, *signals, user, none, none), Bag(random.integers(20, size=(ITEMS, 3), dtype=np.int32), normal(ITEMS, 3))
+    inputs, tokens = (
+        Inputs(item, history, *signals, user, none, none),
+        Bag(random.integers(20, size=(ITEMS, 3), dtype=np.int32), normal(ITEMS, 3)),
+    )
     learner = Learner(random)
     forward(learner, design, as_tensors(tokens), as_tensors(inputs))
     weights = {key: normal(*weight.shape) * np.float32(0.4) for key, weight in learner.weights.items()}
@@ -46,7 +51,9 @@ def slow_logit(design, w, tokens, inputs, row):
     settings = design.settings
 
     def f(item):
-        vector = w["F.bias"] + sum(x * w["F.tokens"][t] for t, x in zip(*(p[item] for p in tokens), strict=True) if t)
+        vector = w["F.bias"] + sum(
+            x * w["F.tokens"][t] for t, x in zip(*(p[item] for p in tokens), strict=True) if t
+        )
         for layer in range(1, design.depth):
             vector = vector + np.maximum(vector @ w[f"F.{layer}"] + w[f"F.{layer}.bias"], 0)
         return vector
@@ -59,7 +66,11 @@ def slow_logit(design, w, tokens, inputs, row):
         return np.average([f(item) for item in members], axis=0, weights=shares)
 
     def ctr(name):
-        return w[f"{name}.ctr"][0] * inputs.user_signals[row, USER_SIGNALS.index("user_rate")] if settings.ctr else 0
+        return (
+            w[f"{name}.ctr"][0] * inputs.user_signals[row, USER_SIGNALS.index("user_rate")]
+            if settings.ctr
+            else 0
+        )
 
     t, r0, r1 = f(inputs.item[row]), representative(0), representative(1)
     if design.name == "nlba":
@@ -78,7 +89,12 @@ def slow_logit(design, w, tokens, inputs, row):
 @pytest.mark.parametrize("name", ["lwa", "lwa-star", "nlba"])
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"mean": "plain", "ctr": False}, {"classes": "likes", "depth": 1}, {"classes": "skips", "depth": 5, "layers": 3}],
+    [
+        {},
+        {"mean": "plain", "ctr": False},
+        {"classes": "likes", "depth": 1},
+        {"classes": "skips", "depth": 5, "layers": 3},
+    ],
 )
 def test_head_matches_its_equation(name, settings):
     design, weights, tokens, inputs = case(name, **settings)
@@ -99,6 +115,10 @@ def test_pooling_has_the_gradient_of_embedding_bag():
     seeded = torch.Generator().manual_seed(0)
     table, weight = (torch.randn(shape, generator=seeded, requires_grad=True) for shape in ((7, 5), (6, 4)))
     index = torch.randint(7, (6, 4), generator=seeded, dtype=torch.int32)
-    library = torch.nn.functional.embedding_bag(index, table, mode="sum", per_sample_weights=weight, padding_idx=0)
+    library = torch.nn.functional.embedding_bag(
+        index, table, mode="sum", per_sample_weights=weight, padding_idx=0
+    )
     ours = Learner(None).pool(table, index, weight)
-    torch.testing.assert_close(*(torch.autograd.grad(out.sin().sum(), [table, weight]) for out in (ours, library)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out.sin().sum(), [table, weight]) for out in (ours, library))
+    )

@@ -12,7 +12,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dayzero.engine import Tokens
-from dayzero.errors import InputError
 from dayzero.ratings import history
 from dayzero.ratings.model import RatingModel
 from dayzero.ratings.settings import MODELS, RatingSettings
@@ -115,11 +114,7 @@ def test_odd_data_gives_scores_in_scale(world, name, oddity):
     assert ((scores >= log.value.min()) & (scores <= log.value.max())).all()
 
 
-def test_bad_requests_are_refused(world):
-    with pytest.raises(InputError, match="Choose from: auto"):
-        world.fit("nlba")
-    with pytest.raises(InputError, match="no ratings"):
-        world._replace(train=world.train.take(slice(0))).fit("auto")
+def test_day_units_need_the_user_side():
     with pytest.raises(pydantic.ValidationError, match="side=user"):
         RatingSettings(side="item", day_units=2)
 

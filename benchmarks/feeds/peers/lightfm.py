@@ -18,6 +18,8 @@ COMPONENTS = 32
 LEARNING_RATES = (0.05, 0.15)
 MAX_EPOCHS, PATIENCE = 15, 2
 
+Ranker = Callable[[str, list[str]], tuple[list[str], np.ndarray]]
+
 
 def _bags(tokens: pl.Series) -> sparse.csr_matrix:
     """One row of unit length for each list of tokens."""
@@ -88,10 +90,10 @@ def predict(task: Task, threads: int = 1) -> np.ndarray:
     return log.predict(_refitted(log), slice(task.test_start, None))
 
 
-def ranker(task: Task, threads: int = 1) -> Callable[[str, list[str]], tuple[list[str], np.ndarray]]:
-    """`rank(user_id, item_ids)`, giving ids and probabilities, best first.
+def rankers(task: Task, threads: int = 1) -> tuple[Ranker, Ranker]:
+    """Two ways to `rank(user_id, item_ids)`, giving ids and probabilities, best first.
 
-    It serves from representations summed beforehand, which is faster than `LightFM.predict`.
+    The first calls `LightFM.predict`. The second, which is faster, uses NumPy on representations summed beforehand.
     """
     log = _Log(task, threads)
     model = _refitted(log)
@@ -100,9 +102,14 @@ def ranker(task: Task, threads: int = 1) -> Callable[[str, list[str]], tuple[lis
     item_biases, item_vectors = model.get_item_representations(log.features["item_features"])
     users, items = features.positions(log.user_table["user"]), features.positions(log.item_table["item"])
 
-    def rank(user_id: str, item_ids: list[str]) -> tuple[list[str], np.ndarray]:
+    def by_predict(user_id: str, item_ids: list[str]) -> tuple[list[str], np.ndarray]:
+        rows = features.rows_of(item_ids, items).astype(np.int32)
+        logits = model.predict(users[user_id], rows, log.features["item_features"], log.user_features)
+        return features.best_first(item_ids, expit(logits))
+
+    def by_hand(user_id: str, item_ids: list[str]) -> tuple[list[str], np.ndarray]:
         user, rows = users[user_id], features.rows_of(item_ids, items)
         logits = item_vectors.take(rows, axis=0) @ user_vectors[user] + item_biases[rows] + user_biases[user]
         return features.best_first(item_ids, expit(logits))
 
-    return rank
+    return by_predict, by_hand

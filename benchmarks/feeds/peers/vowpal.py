@@ -3,7 +3,7 @@
 It learns on one core, so `threads` is accepted only to match the other peers.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import timedelta
 
 import numpy as np
@@ -101,8 +101,3 @@ def tuned(task: Task, delay: timedelta = timedelta(0)) -> tuple[Learner, float]:
 def predict(task: Task, delay: timedelta = timedelta(0), threads: int = 1) -> np.ndarray:
     """Test predictions in file order, with labels arriving `delay` after their events."""
     return tuned(task, delay)[0].replay(task.test_start, len(task.events), delay)
-
-
-def ranker(task: Task, threads: int = 1) -> Callable[[str, list[str]], tuple[list[str], np.ndarray]]:
-    """`rank(user_id, item_ids)` of the tuned model."""
-    return tuned(task)[0].rank

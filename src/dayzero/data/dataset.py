@@ -1,6 +1,6 @@
 """All the tables of one job, read and checked once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dayzero.data.entities import Entities, read_entities
 from dayzero.data.events import Events, read_log
@@ -11,22 +11,40 @@ from dayzero.errors import InputError
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The store that a data set was read from, if any."""
+
+    store: str | None = None
+    position: int = 0
+    removed: list[str] = field(default_factory=list)
+    """Items that were deleted there."""
+
+
+@dataclass(frozen=True)
 class Dataset:
     events: Events
     items: Entities
     users: Entities
     options: DataOptions
+    origin: Origin = field(default_factory=Origin)
 
 
 def read_dataset(events: Source, items: Source | None, users: Source | None, options: DataOptions) -> Dataset:
     log = read_log(read_table(events, "events", options))
-    data = Dataset(log, read_entities(items, "item", options), read_entities(users, "user", options), options)
+    return consistent(
+        Dataset(log, read_entities(items, "item", options), read_entities(users, "user", options), options)
+    )
+
+
+def consistent(data: Dataset) -> Dataset:
+    """Refuse tables and options that cannot be about each other."""
+    log, options = data.events, data.options
     columns = [*data.items.features.frame.columns, *data.users.features.frame.columns, *options.context]
     for name in options.kinds:
         if plain(name) not in map(plain, columns):
             raise InputError(f'--kind names "{name}", which is not among the features: {", ".join(columns)}.')
     for role, table in (("item", data.items), ("user", data.users)):
-        if len(table.ids) and not table.among(log.frame[role].unique()).any():
+        if log and len(table.ids) and not table.among(log.frame[role].unique()).any():
             raise InputError(
                 f"No {role} of {log.name} is in {table.features.name}. "
                 f'Their ids look like "{log.frame[role][0]}" and "{table.ids[0]}".'

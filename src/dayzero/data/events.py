@@ -56,19 +56,22 @@ def read_events(table: Table, task: Task, now: int | None = None) -> Events:
     understood["rating" if task == "ratings" else "label"], value = _outcomes(table, task)
     if now is None and task == "engagement":
         table.need("time")
-    frame = read_pairs(table).with_columns(value=value)
-    known_at = frame["time"] + microseconds(table.options.label_delay)
+    frame = read_pairs(table)
+    time = frame["time"]
+    known_at = time + microseconds(table.options.label_delay) if table.options.label_delay else time
     if column := table.find("time"):
         understood["time"] = column
         if now is None:
-            table.refuse(column, frame["time"].is_null(), "is not a date. Every event needs a time.")
+            table.refuse(column, time.is_null(), "is not a date. Every event needs a time.")
     if column := table.find("known_at"):
         understood["known_at"] = column
         given = times(table, column)
-        table.refuse(column, given < frame["time"], "is before the event's own time.")
+        table.refuse(column, given < time, "is before the event's own time.")
         known_at = given.fill_null(known_at)
-    known_at = known_at.fill_null(now or 0)
-    frame = frame.with_columns(time=frame["time"].fill_null(known_at), known_at=known_at)
+    if time.has_nulls():
+        known_at = known_at.fill_null(now or 0)
+        frame = frame.with_columns(time.fill_null(known_at))
+    frame = frame.hstack([value.alias("value"), known_at.alias("known_at")])
     if table.options.likes_only:
         frame = frame.filter(pl.col("value") == 1)
     return Events(frame, task, table.name, understood, table.frame.columns)
@@ -94,7 +97,9 @@ def read_pairs(table: Table) -> pl.DataFrame:
         {
             "user": values.ids(table, table.need("user")),
             "item": values.ids(table, table.need("item")),
-            "time": times(table, time) if time else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
+            "time": times(table, time)
+            if time
+            else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
             "row": table.numbers,
         }
         | {CONTEXT + name: table.frame[column] for name, column in context.items() if column}
@@ -103,7 +108,9 @@ def read_pairs(table: Table) -> pl.DataFrame:
 
 def context_table(frame: pl.DataFrame, name: str, options: DataOptions) -> Table:
     """The context columns of events or pairs, under their own names."""
-    columns = [column.alias(column.name.removeprefix(CONTEXT)) for column in frame if column.name.startswith(CONTEXT)]
+    columns = [
+        column.alias(column.name.removeprefix(CONTEXT)) for column in frame if column.name.startswith(CONTEXT)
+    ]
     return Table(pl.DataFrame(columns), name, frame["row"], options)
 
 

@@ -1,5 +1,6 @@
 """Which column is the user, the item, the time and so on."""
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -18,6 +19,7 @@ _COMMON_NAMES: dict[Role, set[str]] = {
 }
 
 
+@functools.lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """A column name without letter case, spaces or punctuation: userId, USER_ID and "User ID" agree."""
     return re.sub(r"[\W_]", "", name).casefold() or name

@@ -4,7 +4,9 @@ import numbers
 import operator
 import re
 from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from dayzero.data.tables import Table
@@ -38,7 +40,8 @@ def as_id(value: object) -> str:
 def as_ids(values: Iterable[object]) -> list[str]:
     if isinstance(values, str):
         raise InputError(f'Give a list of ids, such as ["{values}"], not one id.')
-    return [value if type(value) is str else as_id(value) for value in values]
+    ids: list[Any] = values if type(values) is list else list(values)
+    return ids if set(map(type, ids)) == {str} else [as_id(value) for value in ids]
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -58,7 +61,8 @@ def ids(table: Table, name: str) -> pl.Series:
         lossy = column.fill_nan(None).abs() >= (_EXACT_BELOW if column.dtype == pl.Float64 else 2.0**24)
         table.refuse(name, lossy, "has lost digits as a floating-point number. Store ids as text.")
     text = as_text(column)
-    table.refuse(name, text.is_null() | (text == ""), "is not an id. Every row needs one.")
+    if text.has_nulls() or text.min() == "":
+        table.refuse(name, text.is_null() | (text == ""), "is not an id. Every row needs one.")
     return text
 
 
@@ -109,14 +113,13 @@ def labels(table: Table, name: str) -> pl.Series:
     column = table.frame[name]
     if not (column.dtype.is_numeric() or column.dtype.is_nested()):
         column = column.cast(pl.String).str.to_lowercase().replace(_LABEL_WORDS).str.replace(",", ".")
-    value = column.cast(pl.Float64, strict=False)
-    skip = -1.0 if (value == -1).any() and not (value == 0).any() else 0.0
-    bad = ~value.is_in([skip, 1.0]).fill_null(False)
+    value = column.cast(pl.Float64, strict=False).to_numpy()
+    bad = (value != 1) & (value != (0 if (value == 0).any() else -1))
     if bad.any():
         found = ", ".join(str(each) for each in table.frame[name].unique().sort().head(12))
         way_out = f"Say which are likes with --positive, such as '{name}>=1'."
-        table.refuse(name, bad, f"is not 0 or 1. The column holds: {found}. {way_out}")
-    return (value == 1).cast(pl.Float32)
+        table.refuse(name, pl.Series(bad), f"is not 0 or 1. The column holds: {found}. {way_out}")
+    return pl.Series((value == 1).astype(np.float32))
 
 
 def parse_rule(rule: str) -> tuple[str, str, str]:

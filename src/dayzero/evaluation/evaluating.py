@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from dayzero.arrays import Array
-from dayzero.data.dataset import read_dataset
+from dayzero.core import Core
 from dayzero.data.events import Events
 from dayzero.data.tables import Source
 from dayzero.data.times import Moment
@@ -17,15 +17,17 @@ from dayzero.evaluation.ranking import Case, Ranking
 from dayzero.evaluation.report import Report
 from dayzero.evaluation.scoring import Scorer, with_gains
 from dayzero.evaluation.split import split
+from dayzero.files import PathLike
 from dayzero.fitting import Training, split_options
 from dayzero.progress import progress_bar
-from dayzero.recommender import Recommender
+from dayzero.sources import read_sources
 from dayzero.tasks import baselines, model_settings
 
 
 def evaluate(
-    events: Source,
+    events: Source | None = None,
     *,
+    store: PathLike | None = None,
     items: Source | None = None,
     users: Source | None = None,
     models: Sequence[str] = ("auto",),
@@ -41,21 +43,21 @@ def evaluate(
     Ratings are tested on `test`, or on each user's latest ratings.
     """
     data_options, settings = split_options(options)
-    parts = split(read_dataset(events, items, users, data_options), test_from, test)
+    parts = split(read_sources(events, items, users, store, data_options), test_from, test)
     task, rows = parts.test.task, parts.test.frame
     asked = [models] if isinstance(models, str) else models
     names = list(dict.fromkeys([*asked, *baselines(task, data_options.likes_only)]))
     for name in names:
-        model_settings(task, name, settings)
-    training = Training(parts.known, validate_from)
+        chosen = model_settings(task, name, settings)
+    training = Training(parts.known, validate_from, asked=rows if getattr(chosen, "contest", False) else None)
     ranking = Ranking(parts, training.live_window) if data_options.likes_only else None
     predictions, metrics = {}, {}
     with progress_bar() as progress:
         for name in names:
-            recommender = training.fit(name, settings, progress)
-            predictions[name] = recommender._predict(rows, parts.test.name, parts.later)
+            core = training.fit(name, settings, progress)
+            predictions[name] = core.predict(rows, parts.test.name, parts.later)
             if ranking and parts.later:
-                metrics[name] = ranking.metrics(replaying(recommender, parts.later))
+                metrics[name] = ranking.metrics(replaying(core, parts.later))
     slices = calibration = pl.DataFrame()
     if not ranking:
         scorer = Scorer(parts)
@@ -63,24 +65,32 @@ def evaluate(
         slices, calibration = pl.DataFrame(scorer.slices(predictions)), scorer.calibration(predictions)
     return Report(
         parts.protocol + (ranking.protocol if ranking else ""),
-        {name: {metric: Estimate.of(values) for metric, values in own.items()} for name, own in metrics.items()},
+        {
+            name: {metric: Estimate.of(values) for metric, values in own.items()}
+            for name, own in metrics.items()
+        },
         slices,
         calibration,
-        rows.select("user", "item", pl.col("time").cast(pl.Datetime("us")), prediction=pl.Series(predictions[names[0]])),
+        rows.select(
+            "user",
+            "item",
+            pl.col("time").cast(pl.Datetime("us")),
+            prediction=pl.Series(predictions[names[0]]),
+        ),
         training.summary,
     )
 
 
-def replaying(recommender: Recommender, later: Events) -> Callable[[Case], Array]:
-    """Score cases in time order, moving the recommender through the later events on the way."""
-    known_at, folded, catalogue = later.frame["known_at"].to_numpy(), 0, recommender._catalogue
+def replaying(core: Core, later: Events) -> Callable[[Case], Array]:
+    """Score cases in time order, moving the model through the later events on the way."""
+    known_at, folded, catalogue = later.frame["known_at"].to_numpy(), 0, core.catalogue
 
     def score(case: Case) -> Array:
         nonlocal folded
         due = int(np.searchsorted(known_at, case.like["time"][0]))
-        recommender._update(replace(later, frame=later.frame[folded:due]))
+        core.update(replace(later, frame=later.frame[folded:due]))
         folded = due
         asker = catalogue.queries(case.like, later.name)
-        return recommender._engine.score(asker._replace(item=catalogue.items.find(case.candidates)))
+        return core.engine.score(asker._replace(item=catalogue.items.find(case.candidates)))
 
     return score

@@ -43,7 +43,10 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         """Everything but the predictions, ready for JSON. A figure that the rows cannot give is None."""
         metrics = {
-            model: {name: {k: v if math.isfinite(v) else None for k, v in e._asdict().items()} for name, e in own.items()}
+            model: {
+                name: {k: v if math.isfinite(v) else None for k, v in e._asdict().items()}
+                for name, e in own.items()
+            }
             for model, own in self.metrics.items()
         }
         tables = {"slices": self.slices.fill_nan(None).to_dicts(), "calibration": self.calibration.to_dicts()}

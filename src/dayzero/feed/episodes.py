@@ -60,13 +60,14 @@ class Episodes:
         positions = (random.permutation(blocks)[:, None] + np.arange(block)).ravel()
         return by_user[positions[(positions >= 0) & (positions < len(rows))]]  # type: ignore[no-any-return]
 
-    def batches(self, order: Array, size: int, dropout: float, random: np.random.Generator) -> Iterator[Batch]:
+    def batches(
+        self, order: Array, size: int, dropout: float, random: np.random.Generator
+    ) -> Iterator[Batch]:
         places = np.zeros(len(self.item_tokens.index), np.int32)
         for rows in np.array_split(order, max(round(len(order) / size), 1)):
             inputs = self.inputs(rows)
             items = _renumber(inputs.item, inputs.history.reshape(-1), places)
-            tokens = Bag(self.item_tokens.index.take(items, axis=0), self.item_tokens.weight.take(items, axis=0))
-            _drop(tokens.index, tokens.weight, dropout, int(random.integers(2**62)))
+            tokens = Bag(*_thinned(self.item_tokens, items, dropout, int(random.integers(2**62))))
             yield Batch(items, tokens, inputs, self.examples.label[rows], self.examples.offset[rows])
 
 
@@ -87,8 +88,23 @@ def _renumber(candidates: Rows, history: Rows, places: Rows) -> Rows:
 
 
 @kernel
-def _drop(index: Rows, weight: Floats, share: float, seed: int) -> None:
-    for row in range(index.shape[0]):
-        for slot in range(index.shape[1]):
-            index[row, slot] *= uniform(seed, row * index.shape[1] + slot) >= share
-            weight[row, slot] /= 1 - share
+def _thinned(tokens: Tokens, items: Rows, dropout: float, seed: int) -> tuple[Rows, Floats]:
+    """These items' tokens, less a random share, moved to the left so that pooling meets no gaps."""
+    shape = len(items), tokens.index.shape[1]
+    index, weight, boost = (
+        np.zeros(shape, np.int32),
+        np.zeros(shape, np.float32),
+        np.float32(1 / (1 - dropout)),
+    )
+    for row in range(len(items)):
+        item, size = np.uint32(items[row]), np.uint32(0)
+        for slot in range(shape[1]):
+            if tokens.index[item, slot]:
+                index[row, size], weight[row, size] = (
+                    tokens.index[item, slot],
+                    tokens.weight[item, slot] * boost,
+                )
+                size += np.uint32(uniform(seed, row * shape[1] + slot) >= dropout)
+        if size < shape[1]:
+            index[row, size] = 0
+    return index, weight

@@ -5,14 +5,16 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from dayzero.arrays import Array, Floats, Rows, Times, grown, prefixed, under
-from dayzero.engine import Log, Queries, Tokens
+from dayzero.engine import Log, Queries, Reason, Tokens
 from dayzero.feed.baselines import Rate, Trees
+from dayzero.feed.explanation import by_removal, lwa_terms
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design, Inputs, Sizes
 from dayzero.feed.network.network import HEADS, Network
 from dayzero.feed.settings import PAPER_MODELS, FeedSettings
-from dayzero.feed.state.tables import Reading
+from dayzero.feed.shortlist import EXACT_UP_TO, Shortlist
 from dayzero.feed.state.state import Detail, State
+from dayzero.feed.state.tables import Reading
 
 _CHUNK = 4096  # rows whose activations fit in a core's cache
 
@@ -29,7 +31,9 @@ class Predictor(Protocol):
 def state_needs(design: Design) -> tuple[Detail, int]:
     """How much of State a model reads, and its history size."""
     name = design.name
-    detail: Detail = "learners" if name == "auto" else "user" if name in (*PAPER_MODELS, "user-rate") else "counts"
+    detail: Detail = (
+        "learners" if name == "auto" else "user" if name in (*PAPER_MODELS, "user-rate") else "counts"
+    )
     return detail, design.settings.history if name in ("auto", "trees", *PAPER_MODELS) else 0
 
 
@@ -38,7 +42,7 @@ class FeedModel:
         self, predictor: Predictor, state: State, vectors: Floats, user_tokens: Bag, facts: dict[str, Any]
     ) -> None:
         self.predictor, self.state, self.vectors, self.user_tokens = predictor, state, vectors, user_tokens
-        self.facts = facts
+        self.facts, self._shortlist = facts, Shortlist(state.tables.item_counts["total"].sum(axis=1))
         self._users, self._items = len(user_tokens.index), len(vectors)
 
     def resize(self, users: int, items: int) -> None:
@@ -51,6 +55,7 @@ class FeedModel:
     def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
         self.state.set_items(rows, tokens, published)
         self.vectors[rows] = self.predictor.item_vectors(rows, tokens)
+        self._shortlist.touch(rows, added=True)
 
     def set_users(self, rows: Rows, tokens: Tokens) -> None:
         self.state.set_users(rows, tokens)
@@ -61,6 +66,7 @@ class FeedModel:
 
     def update(self, log: Log) -> None:
         self.state.update(log)
+        self._shortlist.touch(log.item)
 
     def score(self, queries: Queries) -> Floats:
         return self._chances(self.logits(queries))
@@ -75,15 +81,54 @@ class FeedModel:
         scores = np.zeros(len(queries.item), np.float32)
         for rows, reading in self.state.replay(log, queries):
             scores[rows] = self._chances(self._logits(queries.take(rows), reading))
+        self._shortlist.touch(log.item)
         return scores
 
     def search(self, asker: Queries, allowed: Array, k: int) -> tuple[Rows, Floats]:
-        rows = np.flatnonzero(allowed).astype(np.int32)
-        return rows, self.score(asker._replace(item=rows))
+        def logits(rows: Rows) -> Floats:
+            return self.logits(asker._replace(item=rows))
+
+        def describe(rows: Rows) -> Floats:
+            columns = np.hstack([self.vectors[rows], self.state.describe_items(rows, asker.time)])
+            return np.pad(columns, ((0, 0), (0, -columns.shape[1] % 32)))  # whole SIMD registers
+
+        if np.count_nonzero(allowed) <= EXACT_UP_TO + 20 * k or self.predictor.design.name == "user-rate":
+            rows = np.flatnonzero(allowed).astype(np.int32)
+            return rows, self._chances(logits(rows))
+        rows, found = self._shortlist.search(allowed, k, describe, logits)
+        return rows, self._chances(found)
+
+    def explain(self, query: Queries) -> list[Reason]:
+        def logit(reading: Reading) -> float:
+            return float(self._logits(query, reading)[0] + self.facts["offset"])
+
+        reading, predictor = self.state.read(query), self.predictor
+        if isinstance(predictor, Network) and predictor.design.name == "lwa":
+            return lwa_terms(
+                predictor.layers, predictor.design, self.vectors, query.item[0], reading, logit(reading)
+            )
+        return by_removal(
+            logit, reading, self.state.read(query._replace(user=query.user * 0, item=query.item * 0))
+        )
+
+    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+        asker = Queries(np.array([user], np.int32), np.zeros(1, np.int32), np.array([time]), Tokens.blank(1))
+        history = self.state.read(asker).history[0]
+        return history[history != 0], np.nonzero(history)[0].astype(np.float32)
+
+    def release(self, rows: Rows) -> Rows:
+        rows = self.state.release(
+            rows[rows >= self.predictor.design.sizes.items]
+        )  # training rows may have weights
+        self.vectors[rows] = self.vectors[0]
+        self._shortlist.touch(rows)
+        return rows
 
     def _logits(self, queries: Queries, reading: Reading) -> Floats:
         user, known = queries.user, self.predictor.design.sizes.users
-        user_tokens = Bag(self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0))
+        user_tokens = Bag(
+            self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0)
+        )
         context = Bag(queries.context.index, queries.context.weight)
         inputs = Inputs(queries.item, *reading, user * (user < known), user_tokens, context)
         return self.predictor.logits(self.vectors, inputs)
@@ -121,7 +166,9 @@ class FeedModel:
 
     @classmethod
     def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        design = Design(facts["name"], FeedSettings(**facts["settings"]), Sizes(**facts["sizes"]), facts["likes_only"])
+        design = Design(
+            facts["name"], FeedSettings(**facts["settings"]), Sizes(**facts["sizes"]), facts["likes_only"]
+        )
         kind = Network if design.name in HEADS else Trees if design.name == "trees" else Rate
         return cls(
             kind.unpack(design, under("predictor", arrays)),

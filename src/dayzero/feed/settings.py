@@ -28,14 +28,12 @@ class FeedSettings(Settings):
     """The size of F(t)."""
     depth: int | None = Field(None, ge=1, le=16)
     """Layers in F. By default 2, but 1 for `mf` and 5 for `mf-deep`."""
-    hidden: int = Field(64, ge=2, le=1024)
-    """Units in each hidden layer of the head."""
+    hidden: int = Field(32, ge=2, le=1024)
+    """Units in each hidden layer of the head. In `auto`, layers after the first have half as many."""
     layers: int = Field(2, ge=1, le=8)
     """H: hidden layers in the head."""
-    members: int = Field(2, ge=1, le=16)
+    members: int = Field(3, ge=1, le=16)
     """Heads that `auto` trains side by side and averages."""
-    without: tuple[str, ...] = ()
-    """Parts of `auto` to leave out, for ablations."""
 
     epochs: float = Field(8, gt=0)
     """The most passes over the training rows. Training usually stops earlier."""
@@ -45,15 +43,17 @@ class FeedSettings(Settings):
     """AdamW's step size."""
     weight_decay: float = Field(0.3, ge=0)
     """AdamW's weight decay."""
-    token_dropout: float = Field(0.2, ge=0, lt=1)
+    token_decay: float = Field(2.0, ge=0)
+    """The same for the weights of items' tokens."""
+    token_dropout: float = Field(0.3, ge=0, lt=1)
     """The share of an item's tokens that is hidden at each training step."""
-    batch: int = Field(1024, ge=1)
+    batch: int = Field(2048, ge=1)
     """Rows in a step. Small logs use fewer."""
-    block: int = Field(16, ge=1)
+    block: int = Field(32, ge=1)
     """Consecutive rows of one user that stay together in a batch. 1 shuffles single rows."""
     keep_skips: float = Field(1, gt=0, le=1)
     """The share of skips to train on. State still sees them all, and probabilities stay calibrated."""
-    negatives: int = Field(8, ge=1, le=200)
+    negatives: int = Field(12, ge=1, le=200)
     """With likes only: live items sampled against each like."""
     memory_slots: int | None = Field(None, ge=4, le=2**31)
     """Slots of 16 bytes in `auto`'s user-by-token table. By default sized from the log."""

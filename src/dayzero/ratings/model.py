@@ -1,20 +1,20 @@
 """The rating engine: a fitted ensemble, and the ratings and features that it reads."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dayzero.arrays import Array, Floats, Rows, Times, grown
-from dayzero.engine import Log, Progress, Queries, Tokens
-from dayzero.errors import InputError
+from dayzero.engine import Log, Progress, Queries, Reason, Tokens
 from dayzero.ratings.ensemble import Ensemble
 from dayzero.ratings.fitting import fit_ensemble, training_set
 from dayzero.ratings.history import Entries, History
 from dayzero.ratings.member import Asked
 from dayzero.ratings.packing import flatten, rebuild
-from dayzero.ratings.settings import MODELS, RatingSettings
+from dayzero.ratings.settings import RatingSettings
 from dayzero.ratings.warmth import Warmth
 
 
@@ -23,6 +23,7 @@ class RatingModel:
 
     def __init__(self, ensemble: Ensemble, history: History, warmth: Warmth, tokens: Tokens) -> None:
         self._ensemble, self._history, self._warmth, self._tokens = ensemble, history, warmth, tokens
+        self._fitted_items = int(np.flatnonzero(warmth.fitted).max(initial=0)) + 1
 
     @property
     def levels(self) -> Floats:
@@ -46,6 +47,8 @@ class RatingModel:
         return int(outside[0]) if len(outside) else None
 
     def update(self, log: Log) -> None:
+        if not len(log.user):
+            return
         rows = np.unique(log.user)
         self._count(rows, -1)
         self._history.add(log)
@@ -72,6 +75,43 @@ class RatingModel:
             expected = self._answer(self._ensemble.predict, moved._replace(user=np.zeros_like(moved.user)))
             scores[warm] += self._warmth.shift(moved.item, expected)
         return self._ensemble.scale.clip(scores)
+
+    def replay(self, log: Log, queries: Queries) -> Floats:
+        scores, folded = np.zeros(len(queries.item), np.float32), 0
+        due, starts = np.unique(np.searchsorted(log.known_at, queries.time), return_index=True)
+        for known, (start, stop) in zip(due, pairwise([*starts, len(scores)]), strict=True):
+            self.update(log.take(slice(folded, known)))
+            scores[start:stop], folded = self.score(queries.take(slice(start, stop))), known
+        self.update(log.take(slice(folded, None)))
+        return scores
+
+    def search(self, asker: Queries, allowed: Array, k: int) -> tuple[Rows, Floats]:
+        rows = np.flatnonzero(allowed).astype(np.int32)
+        return rows, self.score(asker._replace(item=rows))
+
+    def explain(self, query: Queries) -> list[Reason]:
+        """Parts that add up to the prediction, from scoring a stranger and an unknown item too."""
+        user, item = np.int32([0, 0, 1, 1]) * query.user, np.int32([0, 1, 0, 1]) * query.item
+        neither, by_item, by_user, both = self.score(
+            Queries(user, item, query.time.repeat(4), Tokens.blank(4))
+        ).tolist()
+        return [
+            Reason("the usual rating", 0, neither),
+            Reason("how this item is rated in general", 0, by_item - neither),
+            Reason("how this user rates in general", 0, by_user - neither),
+            Reason("how the item suits this user's taste", 0, both - by_item - by_user + neither),
+        ]
+
+    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+        _, entries = self._history.read(np.array([user], np.int32))
+        rated = entries.take(np.flatnonzero(~np.isnan(entries.value))[::-1])
+        return rated.item, rated.value
+
+    def release(self, rows: Rows) -> Rows:
+        rows = np.setdiff1d(rows[rows >= self._fitted_items], self._history.compact()[1].item)
+        for column in (*self._tokens, self._warmth.total):
+            column[rows] = 0
+        return rows
 
     def distribution(self, queries: Queries) -> Floats:
         """The probability of each of `levels`, [n, levels]. Its mean is the score."""
@@ -115,10 +155,6 @@ def fit(
 
     `pairs` are those that will be asked about. They are read only under `settings.contest`.
     """
-    if name not in MODELS:
-        raise InputError(f'There is no rating model "{name}". Choose from: {", ".join(MODELS)}.')
-    if not len(log.value):
-        raise InputError("There are no ratings to learn from.")
     training = training_set(log, pairs, item_tokens, vocabulary_size, settings.contest)
     # The matrices are thin, so BLAS's own threads would only compete with the kernels'.
     with threadpool_limits(1, "blas"):

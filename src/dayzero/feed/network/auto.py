@@ -13,13 +13,10 @@ def auto(net: Layers, design: Design, vectors: Tensor, inputs: Inputs) -> Tensor
     item, user, pair = net.rows(vectors, inputs.item), inputs.user_signals, inputs.pair_signals
     logits = net.affine("direct.user", user, members, 0) + net.linear("direct.pair", pair, members, 0)
     bias = net.affine("user", user, width, 0.5) + known_bias(net, design, inputs, "user", width, ctr=False)
-    if "history" not in settings.without:
-        means = representatives(net, design, vectors, inputs.history)
-        bias = bias + net.linear("V", means, width, 0.5)  # as in NLBA
-        logits = logits + net.dot(item, adapted_weights(net, means))  # as in LWA
-    if "item" not in settings.without:
-        pair = net.join(pair, item)
-    hidden = net.relu(net.linear("W", pair, width, 0.7) + bias)
+    means = representatives(net, design, vectors, inputs.history)
+    logits = logits + net.dot(item, adapted_weights(net, means))  # as in LWA
+    bias = bias + net.linear("V", means, width, 0.5)  # as in NLBA
+    hidden = net.relu(net.linear("W", net.join(pair, item), width, 0.7) + bias)
     hidden = hidden.reshape(-1, members, units).swapaxes(0, 1)
     for layer in range(1, settings.layers):
         weight = net.weight(f"W.{layer}", (members, hidden.shape[-1], units // 2), spread=units**-0.5)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from dayzero.arrays import Floats, Rows, kernel
 
 
@@ -17,7 +19,7 @@ def pool(table: Floats, index: Rows, weight: Floats, out: Floats) -> None:
     """Add each bag's weighted rows to `out`."""
     for bag in range(index.shape[0]):
         for slot in range(index.shape[1]):
-            row, share = index[bag, slot], weight[bag, slot]
+            row, share = np.uint32(index[bag, slot]), weight[bag, slot]
             if row:
                 for column in range(table.shape[1]):
                     out[bag, column] += share * table[row, column]
@@ -27,7 +29,7 @@ def pool(table: Floats, index: Rows, weight: Floats, out: Floats) -> None:
 def pool_table_gradient(gradient: Floats, index: Rows, weight: Floats, out: Floats) -> None:
     for bag in range(index.shape[0]):
         for slot in range(index.shape[1]):
-            row, share = index[bag, slot], weight[bag, slot]
+            row, share = np.uint32(index[bag, slot]), weight[bag, slot]
             if row:
                 for column in range(out.shape[1]):
                     out[row, column] += share * gradient[bag, column]
@@ -37,7 +39,7 @@ def pool_table_gradient(gradient: Floats, index: Rows, weight: Floats, out: Floa
 def pool_weight_gradient(gradient: Floats, index: Rows, table: Floats, out: Floats) -> None:
     for bag in range(index.shape[0]):
         for slot in range(index.shape[1]):
-            row, total = index[bag, slot], out[bag, slot]
+            row, total = np.uint32(index[bag, slot]), out[bag, slot]
             if row:
                 for column in range(table.shape[1]):
                     total += table[row, column] * gradient[bag, column]

@@ -6,7 +6,6 @@ import numpy as np
 
 from dayzero.feed.network import bags
 
-INIT=0.05
 Tensor = Any
 """A NumPy array or a PyTorch tensor. The networks use only what the two spell alike."""
 
@@ -48,4 +47,4 @@ class Layers:
 
     def embed(self, name: str, bag: bags.Bag, vocabulary: int, width: int) -> Tensor:
         """A linear layer over one-hot tokens."""
-        return self.pool(self.weight(name, (vocabulary, width), spread=INIT if name=='F.tokens' else 0.05), bag.index, bag.weight)
+        return self.pool(self.weight(name, (vocabulary, width), spread=0.05), bag.index, bag.weight)

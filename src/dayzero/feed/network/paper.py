@@ -10,6 +10,7 @@ from dayzero.feed.state.tables import ITEM_SIGNALS, USER_SIGNALS
 
 _CTR, _ACTIVITY = USER_SIGNALS.index("user_rate"), USER_SIGNALS.index("user_count")
 _AGE_AND_COUNTS = ITEM_SIGNALS.index("item_since_last")
+_RECENCY_GAIN = 4  # lets a few hundred steps learn weights that differ severalfold
 
 
 def item_network(net: Layers, design: Design, tokens: Bag, ids: Bag) -> Tensor:
@@ -27,17 +28,23 @@ def item_network(net: Layers, design: Design, tokens: Bag, ids: Bag) -> Tensor:
     return vector
 
 
+def history_shares(net: Layers, design: Design, history: Tensor) -> Tensor:
+    """G's weight for each slot of a history, [n, 2, k], before normalising: equal, or learned by recency."""
+    settings = design.settings
+    shares = net.xp.asarray(history != 0, dtype=net.xp.float32)
+    if settings.classes != "both":
+        shares[:, int(settings.classes == "skips")] = 0
+    if settings.mean == "plain":
+        return shares
+    return shares * net.xp.exp(_RECENCY_GAIN * net.weight("G.recency", (2, settings.history)))
+
+
 def representatives(net: Layers, design: Design, vectors: Tensor, history: Tensor) -> Tensor:
     """R^0 and R^1 side by side, [n, 2 * width]: G over each class's history (eq. 3). An empty class gives 0."""
-    settings, k = design.settings, history.shape[-1]
-    weight = net.xp.asarray(history != 0, dtype=net.xp.float32)
-    if settings.classes != "both":
-        weight[:, int(settings.classes == "skips")] = 0
-    if settings.mean == "weighted":
-        weight = weight * net.xp.exp(4 * net.weight("G.recency", (2, k)))
-    weight = weight.reshape(-1, k)
-    means = net.pool(vectors, history.reshape(-1, k), weight) / (weight.sum(-1)[:, None] + 1e-12)
-    return means.reshape(len(history), -1)
+    k = history.shape[-1]
+    shares = history_shares(net, design, history).reshape(-1, k)
+    means = net.pool(vectors, history.reshape(-1, k), shares) / (shares.sum(-1)[:, None] + 1e-12)
+    return means.reshape(len(history), 2 * vectors.shape[1])
 
 
 def known_bias(net: Layers, design: Design, inputs: Inputs, name: str, width: int, ctr: bool) -> Tensor:
@@ -75,7 +82,9 @@ def nlba(net: Layers, design: Design, vectors: Tensor, inputs: Inputs) -> Tensor
     means = representatives(net, design, vectors, inputs.history)
 
     def bias(name: str, width: int) -> Tensor:
-        return net.linear(name, means, width) + known_bias(net, design, inputs, name, width, design.settings.ctr)
+        return net.linear(name, means, width) + known_bias(
+            net, design, inputs, name, width, design.settings.ctr
+        )
 
     hidden = net.rows(vectors, inputs.item)
     for layer in range(layers):
@@ -99,4 +108,6 @@ def mf(net: Layers, design: Design, vectors: Tensor, inputs: Inputs) -> Tensor:
     """MF: PROD-BASE plus the inner product of F(t) and a vector learned for each training user."""
     user = Bag(inputs.user[:, None], net.xp.ones_like(inputs.user[:, None], dtype=net.xp.float32))
     taste = net.embed("users", user, design.sizes.users, design.settings.width)
-    return base(net, design, vectors, inputs, design.settings.ctr) + net.dot(net.rows(vectors, inputs.item), taste)
+    return base(net, design, vectors, inputs, design.settings.ctr) + net.dot(
+        net.rows(vectors, inputs.item), taste
+    )

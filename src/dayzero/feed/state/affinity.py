@@ -15,7 +15,7 @@ from dayzero.feed.state.memory import ENTRY_HEAD, claim, find
 AFFINITY = np.dtype([*ENTRY_HEAD, ("count", np.uint16), ("trend", np.int16), ("weight", np.float32)])
 GROUPS = ("context", "text", "tags", "category", "number", "kin", "close_kin", "twin", "repeat")
 """Tokens are pooled by kind. Three are families of similar texts, and `repeat` is the item itself."""
-KIN = GROUPS.index("kin")
+KIN, _NUMBER = GROUPS.index("kin"), GROUPS.index("number")
 SIGNALS = tuple(f"{group}_{what}" for group in GROUPS for what in ("weight", "evidence", "trend"))
 
 _VARIANCE, _FLOOR = 0.3, 0.04
@@ -29,9 +29,12 @@ def read(table: Array, owner: int, key: Array, value: Floats, group: Array, out:
     A token that the user has met less often says more about an item, so it counts for more in the trend.
     """
     for token in range(len(key)):
-        entry, at = find(table, owner, key[token]), 3 * group[token]
+        entry, at = find(table, owner, key[token]), np.uint8(3 * group[token])
         if entry.count:
-            rarity = np.float32(1) / math.sqrt(np.float32(entry.count))
+            # A number's share of a bin fades out smoothly, so that close numbers get close scores.
+            rarity = (abs(value[token]) if group[token] == _NUMBER else np.float32(1)) / math.sqrt(
+                np.float32(entry.count)
+            )
             out[at] += entry.weight * value[token]
             out[at + 1] += rarity
             out[at + 2] += rarity * np.float32(entry.trend)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, step
+from dayzero.arrays import Array, Floats, Rows, step
 from dayzero.feed.state.gaussian import GAUSSIAN, SIZE, absorb, drift, logistic_step, nudge, spread
 
 # The first dimensions have fixed meanings. The rest are free factors.
@@ -18,15 +18,18 @@ _ITEM_BIAS = 1  # the user's side starts at 1: how far this user follows the cro
 _FAME = 2  # the item's side is its log count, less the usual one
 _FREE = 3
 
-import os
-P = dict(FV=(0.0, 1.0, 0.4), UD=(0.01, 0.002, 0.0005), FD=0.006, UB=0.6, IB=0.5, CR=0.05, FA=0.02) | eval(os.environ.get("BEL", "{}"))
-_FACTOR_VARIANCE = P["FV"]
-_BIAS_DRIFT = P["UD"]
-_FACTOR_DRIFT = P["FD"]
+_FACTOR_VARIANCE = (0.0, 1.0, 0.4)  # for each copy
+_BIAS_DRIFT = (0.01, 0.002, 0.0005)  # variance added to the user's bias by each event
+_FACTOR_DRIFT = 0.006  # as a share of the prior variance
+_USER_VARIANCES, _ITEM_VARIANCES = (0.6, 0.05, 0.02), (0.0, 0.5, 0.0)  # of the fixed dimensions
 COPIES = len(_FACTOR_VARIANCE)
 
-USER_SIGNALS = ("bias", "conformity", "fame_slope", "doubt")
-SIGNALS = ("item_bias", "item_doubt", *(f"{what}_{n}" for n in range(COPIES) for what in ("logit", "factors")))
+USER_SIGNALS = ("user_bias", "user_conformity", "user_fame_slope", "user_doubt")
+SIGNALS = (
+    "item_bias",
+    "item_doubt",
+    *(f"{what}_{n}" for n in range(COPIES) for what in ("logit", "factors")),
+)
 
 
 def priors() -> tuple[Array, Array]:
@@ -35,9 +38,13 @@ def priors() -> tuple[Array, Array]:
     user["mean"][..., _ITEM_BIAS] = item["mean"][..., _USER_BIAS] = 1
     for copy, variance in enumerate(_FACTOR_VARIANCE):
         free = [variance] * (SIZE - _FREE)
-        user["covariance"][0, copy] = np.diag([P["UB"], P["CR"], P["FA"], *free])
-        item["covariance"][0, copy] = np.diag([0, P["IB"], 0, *free])
+        user["covariance"][0, copy] = np.diag([*_USER_VARIANCES, *free])
+        item["covariance"][0, copy] = np.diag([*_ITEM_VARIANCES, *free])
     return user, item
+
+
+def free_factors(items: Array, rows: Rows) -> Floats:
+    return items["mean"][rows, 1:, _FREE:].reshape(len(rows), (COPIES - 1) * (SIZE - _FREE))
 
 
 @step
@@ -55,6 +62,11 @@ def read_user(user: Array, out: Floats) -> None:
 
 
 @step
+def item_bias(item: Array) -> float:
+    return np.float64(item[0].mean[_ITEM_BIAS])
+
+
+@step
 def _logit(user: Any, item: Any, fame: float) -> tuple[float, float]:
     """The whole product, and the free factors' part of it."""
     factors = 0.0
@@ -67,7 +79,7 @@ def _logit(user: Any, item: Any, fame: float) -> tuple[float, float]:
 @step
 def read(user: Array, item: Array, fame: float, offset: float, out: Floats) -> float:
     """Write `SIGNALS`, and return the logit of the first copy, which has no free factors."""
-    out[0], out[1] = item[0].mean[_ITEM_BIAS], item[0].covariance[_ITEM_BIAS, _ITEM_BIAS]
+    out[0], out[1] = item_bias(item), item[0].covariance[_ITEM_BIAS, _ITEM_BIAS]
     for copy in range(COPIES):
         logit, factors = _logit(user[copy], item[copy], fame)
         out[2 + 2 * copy], out[3 + 2 * copy] = offset + logit, factors
@@ -75,7 +87,9 @@ def read(user: Array, item: Array, fame: float, offset: float, out: Floats) -> f
 
 
 @step
-def update(users: Array, items: Array, fame: float, offset: float, label: int, work: Floats) -> tuple[float, float]:
+def update(
+    users: Array, items: Array, fame: float, offset: float, label: int, work: Floats
+) -> tuple[float, float]:
     """One step for both sides. Returns the first copy's logit before the step, and its slope."""
     logit = slope = 0.0
     for copy in range(COPIES - 1, -1, -1):

@@ -21,7 +21,7 @@ def _read_user(tables: Tables, user: int, time: int, out: Reading, row: int) -> 
     world, tally = tables.world[0], tables.user_counts[user]
     counts.read_counts(tally, time, world.half_lives, world.odds, out.user[row])
     if world.learning:
-        beliefs.read_user(tables.user_beliefs[user if tally.serial else 0], out.user[row, _COUNTS:])
+        learners.read_user(tables, user, out.user[row, _COUNTS:])
     for label in range(2):
         seed = scramble(world.seed + tally.serial, tally.total[label])
         items, times = tables.user_history[user, label], tables.user_history_times[user, label]
@@ -29,11 +29,19 @@ def _read_user(tables: Tables, user: int, time: int, out: Reading, row: int) -> 
 
 
 @step
+def _age(tables: Tables, item: int, time: int) -> float:
+    """Log seconds since the item's publication, or else since its first event."""
+    tally, published = tables.item_counts[item], tables.item_published[item]
+    return counts.log_seconds(
+        time - (published if published != NEVER else tally.first if tally.serial else time)
+    )
+
+
+@step
 def _read_item(tables: Tables, item: int, time: int, out: Floats) -> None:
-    world, tally, published = tables.world[0], tables.item_counts[item], tables.item_published[item]
-    born = published if item and published != NEVER else tally.first if tally.serial else time
-    out[0] = counts.log_seconds(time - born)
-    counts.read_counts(tally, time, world.half_lives, world.odds, out[1:])
+    world = tables.world[0]
+    out[0] = _age(tables, item, time)
+    counts.read_counts(tables.item_counts[item], time, world.half_lives, world.odds, out[1:])
 
 
 @step
@@ -90,13 +98,23 @@ def _rival(tables: Tables, item: int) -> int:
 @step
 def update(tables: Tables, log: Log, row: int, scratch: Scratch) -> None:
     """Fold one event."""
-    world, user, item, time, label = tables.world[0], log.user[row], log.item[row], log.time[row], int(log.value[row])
+    world, user, item, time, label = (
+        tables.world[0],
+        log.user[row],
+        log.item[row],
+        log.time[row],
+        int(log.value[row]),
+    )
     _enrol(tables, user, item, time)
     forecast = world.odds / (1 + world.odds)
     if world.learning:
-        for lesson, outcome in ((_rival(tables, item) if world.likes_only else 0, 0), (np.int64(item), label)):
+        for lesson, outcome in (
+            (_rival(tables, item) if world.likes_only else 0, 0),
+            (np.int64(item), label),
+        ):
             if lesson:
-                forecast = learners.update(tables, user, lesson, outcome, log.context, row, scratch)
+                age = _age(tables, lesson, time)
+                forecast = learners.update(tables, user, lesson, age, outcome, log.context, row, scratch)
     tally = tables.user_counts[user]
     counts.update_counts(tally, time, label, forecast, world.half_lives)
     counts.update_counts(tables.item_counts[item], time, label, forecast, world.half_lives)

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, kernel, step
+from dayzero.arrays import Array, Floats, Rows, kernel, step
 from dayzero.engine import Tokens
 from dayzero.feed.state import affinity, beliefs, lexicon
 from dayzero.feed.state.gaussian import SIZE, chance
-from dayzero.feed.state.tables import LEARNER_SIGNALS, Tables
+from dayzero.feed.state.tables import DIET, LEARNER_SIGNALS, Tables
 
 _BELIEFS, _AFFINITY = (LEARNER_SIGNALS.index(part.SIGNALS[0]) for part in (beliefs, affinity))
 _CONTEXT, _REPEAT = affinity.GROUPS.index("context"), affinity.GROUPS.index("repeat")
-_BIAS_RATE, _FAME_RATE = 0.005, 0.0002
+_BIAS_RATE, _FAME_RATE, _DIET_RATE = 0.005, 0.0002, 0.05
 
 
 class Scratch(NamedTuple):
@@ -38,7 +38,11 @@ def _gather(tables: Tables, item: int, context: Tokens, row: int, out: Scratch) 
     """Collect an impression's tokens. Returns how many are in the lexicon (they come first), and how many in all."""
     size = 0
     for slot in range(context.key.shape[1]):
-        out.key[size], out.value[size], out.group[size] = context.key[row, slot], context.weight[row, slot], _CONTEXT
+        out.key[size], out.value[size], out.group[size] = (
+            context.key[row, slot],
+            context.weight[row, slot],
+            _CONTEXT,
+        )
         size += context.key[row, slot] != 0
     for slot in range(tables.item_key.shape[1]):
         out.key[size], out.value[size] = tables.item_key[item, slot], tables.item_value[item, slot]
@@ -55,7 +59,9 @@ def _gather(tables: Tables, item: int, context: Tokens, row: int, out: Scratch) 
 @step
 def user_offset(tables: Tables, user: int, scratch: Scratch) -> float:
     """The overall bias, and the weights of the user's own features."""
-    weight, _ = lexicon.look_up(tables.lexicon, tables.user_key[user], tables.user_value[user], scratch.factors)
+    weight, _ = lexicon.look_up(
+        tables.lexicon, tables.user_key[user], tables.user_value[user], scratch.factors
+    )
     return float(tables.world[0].bias + weight)
 
 
@@ -66,8 +72,22 @@ def _fame(tables: Tables, item: int) -> float:
 
 
 @step
+def read_user(tables: Tables, user: int, out: Floats) -> None:
+    for part in range(len(DIET)):
+        out[part] = tables.user_diet[user, part]
+    beliefs.read_user(tables.user_beliefs[user if tables.user_counts[user].serial else 0], out[len(DIET) :])
+
+
+@step
 def read(
-    tables: Tables, user: int, offset: float, item: int, context: Tokens, row: int, scratch: Scratch, out: Floats
+    tables: Tables,
+    user: int,
+    offset: float,
+    item: int,
+    context: Tokens,
+    row: int,
+    scratch: Scratch,
+    out: Floats,
 ) -> None:
     """Write `LEARNER_SIGNALS`."""
     shared, size = _gather(tables, item, context, row, scratch)
@@ -75,28 +95,62 @@ def read(
     owner = tables.user_counts[user].serial
     user, believed = user if owner else 0, item if tables.item_counts[item].serial else 0
     fame = _fame(tables, item)
-    logit = beliefs.read(tables.user_beliefs[user], tables.item_beliefs[believed], fame, offset, out[_BELIEFS:])
+    logit = beliefs.read(
+        tables.user_beliefs[user], tables.item_beliefs[believed], fame, offset, out[_BELIEFS:]
+    )
     taste, correction = lexicon.match(tables.user_taste[user], scratch.factors), 0.0
     if owner:
         key = scratch.key[:size]
-        correction = affinity.read(tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITY:])
+        correction = affinity.read(
+            tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITY:]
+        )
     out[0], out[1], out[2], out[3] = offset, taste, logit + taste, logit + correction
 
 
 @step
-def update(tables: Tables, user: int, item: int, label: int, context: Tokens, row: int, scratch: Scratch) -> float:
+def _update_diet(tables: Tables, user: int, meal: tuple[float, float, float, float]) -> None:
+    total, diet = tables.user_counts[user].total, tables.user_diet[user]
+    rate = max(_DIET_RATE, 1 / (total[0] + total[1] + 2))
+    for part in range(len(DIET)):
+        diet[part] += rate * (meal[part] - diet[part])
+
+
+@step
+def update(
+    tables: Tables, user: int, item: int, age: float, label: int, context: Tokens, row: int, scratch: Scratch
+) -> float:
     """Learn from one event. Returns the chance of a like that the beliefs gave beforehand."""
     world, fame, offset = tables.world[0], _fame(tables, item), user_offset(tables, user, scratch)
+    settling = max(1 / (world.events + 1), _FAME_RATE)
     shared, size = _gather(tables, item, context, row, scratch)
     key, value, taste = scratch.key, scratch.value, tables.user_taste[user]
     weight, doubt = lexicon.look_up(tables.lexicon, key[:shared], value, scratch.factors)
-    base = beliefs.update(tables.user_beliefs[user], tables.item_beliefs[item], fame, offset + weight, label, scratch.work)
+    if label or not world.likes_only:
+        _update_diet(
+            tables, user, (beliefs.item_bias(tables.item_beliefs[item]), fame, weight, age - world.usual_age)
+        )
+        world.usual_age += (age - world.usual_age) * settling
+    base = beliefs.update(
+        tables.user_beliefs[user], tables.item_beliefs[item], fame, offset + weight, label, scratch.work
+    )
     logit, slope = base
-    lexicon.update(tables.lexicon, key[:shared], value, taste, (scratch.factors, doubt), base, label, scratch.work[0])
+    lexicon.update(
+        tables.lexicon, key[:shared], value, taste, (scratch.factors, doubt), base, label, scratch.work[0]
+    )
     for slot in range(tables.user_key.shape[1]):
         if tables.user_key[user, slot]:
-            lexicon.update_weight(tables.lexicon, tables.user_key[user, slot], tables.user_value[user, slot], slope)
+            lexicon.update_weight(
+                tables.lexicon, tables.user_key[user, slot], tables.user_value[user, slot], slope
+            )
     affinity.update(tables.affinities, tables.user_counts[user].serial, key[:size], value, logit, label)
     world.bias += _BIAS_RATE * slope
-    world.usual_fame += fame * max(1 / (world.events + 1), _FAME_RATE)
+    world.usual_fame += fame * settling
     return chance(logit)
+
+
+@kernel
+def token_factors(tables: Tables, items: Rows) -> Floats:
+    factors = np.zeros((len(items), SIZE), np.float32)
+    for at in range(len(items)):
+        lexicon.look_up(tables.lexicon, tables.item_key[items[at]], tables.item_value[items[at]], factors[at])
+    return factors

@@ -12,15 +12,20 @@ from dayzero.arrays import Array, Floats, step
 from dayzero.feed.state.gaussian import GAUSSIAN, SIZE, absorb, drift, logistic_step, spread, variance_after
 from dayzero.feed.state.memory import ENTRY_HEAD, claim, find
 
+# `learned` is how far the variance of the factors has fallen from its prior, so a blank entry is the prior.
 MEANING = np.dtype(
-    [*ENTRY_HEAD, ("count", np.float32), ("weight", np.float32), ("factors", np.float32, SIZE), ("learned", np.float32)]
+    [
+        *ENTRY_HEAD,
+        ("count", np.float32),
+        ("weight", np.float32),
+        ("factors", np.float32, SIZE),
+        ("learned", np.float32),
+    ]
 )
-import os
-P = dict(SV=0.06, SF=0.003, TV=0.1, TD=1e-4, UV=0.5, UD=0.003) | eval(os.environ.get("LEX", "{}"))
 _EVERYONE = 0
-_WEIGHT_VARIANCE, _WEIGHT_FLOOR = P["SV"], P["SF"]
-_FACTOR_VARIANCE, _FACTOR_DRIFT = P["TV"], P["TD"]
-_TASTE_VARIANCE, _TASTE_DRIFT = P["UV"], P["UD"]
+_WEIGHT_VARIANCE, _WEIGHT_FLOOR = 0.06, 0.003
+_FACTOR_VARIANCE, _FACTOR_DRIFT = 0.1, 1e-5
+_TASTE_VARIANCE, _TASTE_DRIFT = 0.5, 0.003
 
 
 def taste_prior() -> Array:
@@ -75,7 +80,7 @@ def update(
         pull = (_FACTOR_VARIANCE - entry.learned) * value[token]
         for factor in range(SIZE):
             entry.factors[factor] += np.float32(pull * slope) * taste.mean[factor]
-        entry.learned = max(entry.learned + pull * pull * curvature * strength / SIZE - _FACTOR_DRIFT * _FACTOR_VARIANCE, 0)
+        entry.learned = max(entry.learned + pull * pull * curvature * strength / SIZE - _FACTOR_DRIFT, 0)
     absorb(taste, work, slope, curvature)
     for factor in range(SIZE):
         drift(taste, factor, _TASTE_DRIFT)

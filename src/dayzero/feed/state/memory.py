@@ -9,27 +9,28 @@ from typing import Any
 import numpy as np
 
 from dayzero.arrays import Array, step
-from dayzero.feed.state.chance import scramble
 
-_WAYS = 4
+_WAYS, _HALF = np.uint64(4), np.uint64(32)
 ENTRY_HEAD = [("owner", np.uint32), ("key", np.uint32)]
 
 
 def new_table(entries: int, entry: np.dtype[Any]) -> Array:
-    return np.zeros(-(-entries // _WAYS) * _WAYS + 2, entry)
+    return np.zeros(entries + -entries % int(_WAYS) + 2, entry)
 
 
 @step
-def _bucket(table: Array, owner: int, key: int) -> int:
-    return (scramble(owner, key) * (len(table) // _WAYS) >> 32) * _WAYS
+def _bucket(table: Array, owner: int, key: int) -> Any:
+    """Places are unsigned, which spares Numba's check for negative indices."""
+    mixed = (np.uint64(owner) << _HALF | np.uint64(key)) * np.uint64(0x9E3779B97F4A7C15)
+    return ((mixed >> _HALF) * (np.uint64(len(table)) // _WAYS) >> _HALF) * _WAYS
 
 
 @step
-def _place(table: Array, start: int, owner: int, key: int) -> int:
+def _place(table: Array, start: Any, owner: int, key: int) -> Any:
     for place in range(start, start + _WAYS):
         if table[place].key == key and table[place].owner == owner:
             return place
-    return len(table) - 1
+    return np.uint64(len(table) - 1)
 
 
 @step
@@ -45,7 +46,7 @@ def claim(table: Array, owner: int, key: int) -> Any:
     place = _place(table, start, owner, key)
     if place != start:
         table[spare] = table[place]
-        for moved in range(min(place, start + _WAYS - 1), start, -1):
+        for moved in range(min(np.int64(place), np.int64(start + _WAYS) - 1), np.int64(start), -1):
             table[moved] = table[moved - 1]
         table[start] = table[spare]
         table[start].owner, table[start].key = owner, key

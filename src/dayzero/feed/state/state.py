@@ -5,17 +5,25 @@ from typing import Literal, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Rows, Times, grown
+from dayzero.arrays import Array, Floats, Rows, Times, grown
 from dayzero.data.options import Kind
 from dayzero.engine import NEVER, Log, Queries, Tokens
 from dayzero.feed.settings import FeedSettings
-from dayzero.feed.state import affinity, beliefs, fold, lexicon
+from dayzero.feed.state import affinity, beliefs, fold, learners, lexicon
 from dayzero.feed.state.counts import COUNTS
 from dayzero.feed.state.families import BANDS, family_keys
 from dayzero.feed.state.gaussian import GAUSSIAN
 from dayzero.feed.state.history import WINDOW_POOL
 from dayzero.feed.state.memory import new_table
-from dayzero.feed.state.tables import ITEM_SIGNALS, LEARNER_SIGNALS, USER_SIGNALS, WORLD, Reading, Tables
+from dayzero.feed.state.tables import (
+    DIET,
+    ITEM_SIGNALS,
+    LEARNER_SIGNALS,
+    USER_SIGNALS,
+    WORLD,
+    Reading,
+    Tables,
+)
 from dayzero.settings import microseconds
 
 Detail = Literal["user", "counts", "learners"]
@@ -24,6 +32,9 @@ Detail = Literal["user", "counts", "learners"]
 PAIR_SIGNALS = {"user": (), "counts": ITEM_SIGNALS, "learners": ITEM_SIGNALS + LEARNER_SIGNALS}
 _HASHED = {"lexicon": lexicon.MEANING, "affinities": affinity.AFFINITY}
 _RECORDS = {"world": WORLD, "counts": COUNTS, "beliefs": GAUSSIAN, "taste": GAUSSIAN, **_HASHED}
+_DESCRIPTIVE = {"token_weights", "item_bias", "item_doubt", "item_age", "item_since_last", "item_trend_0"} | {
+    f"item_{what}{life}" for what in ("rate", "count") for life in ("", "_slow", "_fast", "_now")
+}
 _RECENT_LIKES = 4096
 _FAMILY_WEIGHT = 0.2
 _CHUNK = 16_384
@@ -38,7 +49,13 @@ class State:
 
     @classmethod
     def empty(
-        cls, log: Log, slots: Sequence[Kind], user_width: int, detail: Detail, history: int, settings: FeedSettings
+        cls,
+        log: Log,
+        slots: Sequence[Kind],
+        user_width: int,
+        detail: Detail,
+        history: int,
+        settings: FeedSettings,
     ) -> Self:
         """A state with no events, whose time scales and size suit the training log.
 
@@ -67,6 +84,7 @@ class State:
             user_counts=np.zeros(1, COUNTS),
             user_beliefs=user_prior[: int(learning)],
             user_taste=lexicon.taste_prior()[: int(learning)],
+            user_diet=np.zeros((1, len(DIET) * learning), np.float32),
             user_history=np.zeros((1, 2, kept), np.int32),
             user_history_times=np.zeros((1, 2, kept * windowed), np.int64),
             user_key=np.zeros((1, user_width * learning), np.uint32),
@@ -97,6 +115,17 @@ class State:
             folded = due
         self.update(log.take(slice(folded, None)))
 
+    def describe_items(self, rows: Rows, time: Times) -> Floats:
+        """What sets these items apart whoever asks: age, counts, and the learners' weights and factors."""
+        pair = self.read(Queries(np.zeros(1, np.int32), rows, time, Tokens.blank(1))).pair
+        parts = [pair[:, [at for at, name in enumerate(PAIR_SIGNALS[self.detail]) if name in _DESCRIPTIVE]]]
+        if self.detail == "learners":
+            parts += [
+                learners.token_factors(self.tables, rows),
+                beliefs.free_factors(self.tables.item_beliefs, rows),
+            ]
+        return np.hstack(parts)
+
     def blank_reading(self, askers: int, pairs: int) -> Reading:
         return Reading(
             np.zeros((askers, 2, self.history), np.int32),
@@ -119,7 +148,11 @@ class State:
 
     def _per(self, role: str) -> dict[str, Array]:
         """The tables in use that have a row for each user, or for each item."""
-        return {name: table for name, table in self.tables._asdict().items() if name.startswith(role) and len(table)}
+        return {
+            name: table
+            for name, table in self.tables._asdict().items()
+            if name.startswith(role) and len(table)
+        }
 
     def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
         tables, width = self.tables, tokens.key.shape[1]
@@ -143,6 +176,15 @@ class State:
             affinities[-2] = 0
         for table in self._per("user").values():
             table[user] = 0
+
+    def release(self, rows: Rows) -> Rows:
+        """Blank the item rows that are in no history, and return them."""
+        referred = np.zeros(len(self.tables.item_counts), bool)
+        referred[self.tables.user_history] = referred[self.tables.recent_likes] = True
+        rows = rows[~referred[rows]]
+        for table in self._per("item").values():
+            table[rows] = table[0]
+        return rows
 
     def pack(self, users: int, items: int) -> dict[str, Array]:
         """Plain arrays, without spare rows or empty slots."""

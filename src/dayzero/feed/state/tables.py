@@ -7,9 +7,18 @@ import numpy as np
 from dayzero.arrays import Array, Floats, Rows, Times
 from dayzero.feed.state import affinity, beliefs, counts
 
-USER_SIGNALS = tuple(f"user_{name}" for name in (*counts.SIGNALS, *beliefs.USER_SIGNALS))
+DIET = ("diet_bias", "diet_fame", "diet_tokens", "diet_age")
+"""Running means over the items that a user met. Which items reach someone says much, whatever the labels."""
+USER_SIGNALS = (*(f"user_{name}" for name in counts.SIGNALS), *DIET, *beliefs.USER_SIGNALS)
 ITEM_SIGNALS = ("item_age", *(f"item_{name}" for name in counts.SIGNALS))
-LEARNER_SIGNALS = ("token_weights", "taste", "taste_logit", "affinity_logit", *beliefs.SIGNALS, *affinity.SIGNALS)
+LEARNER_SIGNALS = (
+    "token_weights",
+    "taste_match",
+    "taste_logit",
+    "affinity_logit",
+    *beliefs.SIGNALS,
+    *affinity.SIGNALS,
+)
 
 WORLD = np.dtype(
     [
@@ -27,6 +36,7 @@ WORLD = np.dtype(
         ("items", np.int64),
         ("bias", np.float64),
         ("usual_fame", np.float64),
+        ("usual_age", np.float64),
     ],
     align=True,
 )
@@ -44,6 +54,7 @@ class Tables(NamedTuple):
     user_counts: Array
     user_beliefs: Array
     user_taste: Array
+    user_diet: Floats
     user_history: Rows
     user_history_times: Times
     user_key: Array

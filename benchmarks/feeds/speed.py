@@ -1,0 +1,79 @@
+"""Speed beside the peers, one thread each: training, the whole pipeline, ranking and observing."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+import dayzero as dz
+from benchmarks.common import cpu_seconds, median_seconds, print_table
+from benchmarks.feeds import product
+from benchmarks.feeds.peers import din, lightfm, trees, vowpal
+from benchmarks.feeds.tasks import Task
+from dayzero.feed import fitting
+from dayzero.feed.network.training import Trainer, standardised
+from dayzero.fitting import Training
+from dayzero.progress import silent
+
+CANDIDATES, CALLS, BATCH = 500, 500, 1000
+
+
+def training_rate(task: Task, model: str) -> float:
+    """Rows for each CPU second of one whole epoch, with shuffling and batch assembly."""
+    _, design, material = Training(product.test_split(task).known).prepare(model, {})
+    examples = fitting.choose_examples(design, material)
+    episodes = fitting.replay(fitting.empty_state(design, material), examples, material, silent)
+    standardised(episodes)
+    rows = np.arange(task.validate_start)
+    trainer = Trainer(design, episodes, len(rows))
+    return len(rows) / cpu_seconds(lambda: [trainer.step(batch) for batch in trainer.batches(rows)])
+
+
+def requests(task: Task) -> list[tuple[str, list[str]]]:
+    """A different user and other candidates each time."""
+    users = task.events[: task.test_start]["user"].sample(CALLS, seed=0)
+    return [(user, task.items["item"].sample(CANDIDATES, seed=n).to_list()) for n, user in enumerate(users)]
+
+
+def measure(task: Task) -> Iterator[tuple[str, str, float, float]]:
+    """What is compared, the unit, dayzero's figure and the peer's."""
+    rows, seconds = din.epoch(task)
+    for model in ("nlba", "auto"):
+        yield f"Training `{model}`, against DIN", "rows/s", training_rate(task, model), rows / seconds
+
+    def fit(model: str) -> dz.Recommender:
+        return dz.fit(**product.arguments(task), model=model, until=task.test_from)
+
+    ours = cpu_seconds(lambda: fit("auto").predict(task.test, events=task.test))
+    yield "Tables to test predictions, against LightGBM", "s", ours, cpu_seconds(lambda: trees.predict(task))
+
+    auto, lwa, learner, asked = fit("auto"), fit("lwa"), vowpal.Learner(task, "-l 0.5"), requests(task)
+    learner.observe(task.events[: task.test_start])
+    by_predict, by_hand = lightfm.rankers(task)
+    for what, *pair in (
+        ("`auto`, against Vowpal Wabbit", auto.rank, learner.rank),
+        ("`lwa`, against `LightFM.predict`", lwa.rank, by_predict),
+        ("`lwa`, against NumPy on LightFM's summed vectors", lwa.rank, by_hand),
+    ):
+        yield f"Rank {CANDIDATES} with {what}", "ms", *(1e3 * median_seconds(rank, asked) for rank in pair)
+
+    batches = [(batch,) for batch in itertools.islice(task.test.iter_slices(BATCH), 50)]
+    rates = (BATCH / median_seconds(each.observe, batches) for each in (auto, learner))
+    yield f"Observe in batches of {BATCH:,}, against Vowpal Wabbit", "rows/s", *rates
+
+
+def run(tasks: list[Task]) -> None:
+    warm_up = dz.simulate(2000)  # so that no side's figure includes compiling
+    dz.fit(warm_up.events, items=warm_up.items, epochs=0.1)
+    for task in tasks:
+        rows = []
+        for what, unit, ours, theirs in measure(task):
+            shown = (
+                f"{each:,.0f} {unit}" if unit == "rows/s" else f"{each:.3g} {unit}" for each in (ours, theirs)
+            )
+            rows.append([what, *shown, f"{ours / theirs if unit == 'rows/s' else theirs / ours:.2f}x"])
+        print_table(task.name, ["", "dayzero", "Peer", "Speed-up"], rows)
+
+
+if __name__ == "__main__":
+    run(product.chosen_tasks(__doc__, ["unvotes", "kuairand"]))

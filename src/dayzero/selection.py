@@ -1,0 +1,65 @@
+"""Which items `recommend` may choose from, and the order in which results are given."""
+
+from typing import Annotated, Any
+
+import numpy as np
+import polars as pl
+import pydantic
+
+from dayzero.arrays import Array, Floats, kernel
+from dayzero.catalogue import Catalogue
+from dayzero.data.values import as_ids
+from dayzero.errors import InputError
+from dayzero.settings import Duration, Settings, microseconds
+
+NEW_BELOW = 5
+"""An item with fewer events than this may be explored."""
+
+
+class Filter(Settings):
+    where: dict[str, Any] = {}  # noqa: RUF012
+    """Category or tags columns, each with a value or a list of which an item must have one."""
+    max_age: Duration | None = None
+    """Leave out items that were published, added or first shown longer ago than this."""
+    exclude: Annotated[list[str], pydantic.BeforeValidator(as_ids)] = []  # noqa: RUF012
+    """Items to leave out."""
+
+    def allowed(self, catalogue: Catalogue, user: int, now: int) -> Array:
+        allowed = catalogue.unseen(user)
+        allowed[catalogue.items.find(self.exclude)] = False
+        if self.where:
+            allowed &= catalogue.listings.having(self.where, catalogue.features["item"])
+        if self.max_age is not None:
+            allowed &= catalogue.listings.born[: len(allowed)] >= now - microseconds(self.max_age)
+        return allowed
+
+
+def explored(rows: Array, new: Array, share: float) -> tuple[Array, Array]:
+    """The places in a list that go to new items, each with chance `share`, and the items that take them."""
+    if not 0 <= share <= 1:
+        raise InputError(f"explore is {share}. It is a share, from 0 to 1.")
+    random, others = np.random.default_rng(), np.setdiff1d(new, rows)
+    places = np.flatnonzero(random.random(len(rows)) < share)[: len(others)]
+    return places, random.choice(others, len(places), replace=False).astype(np.int32)
+
+
+def best(scores: Floats, k: int) -> Array:
+    """The positions of the k highest scores, best first. Ties keep their order."""
+    if k < 0:
+        raise InputError(f"k is {k}. It cannot be negative.")
+    keys = _sort_keys(scores)
+    keys.sort()
+    return keys[:k] & 0xFFFFFFFF
+
+
+@kernel
+def _sort_keys(scores: Floats) -> Array:
+    """A score's bits above its position make one integer, which sorts far faster than a stable argsort."""
+    keys = np.empty(len(scores), np.int64)
+    for position, bits in enumerate(scores.view(np.int32)):
+        keys[position] = (bits & 0x7FFFFFFF if bits < 0 else -np.int64(bits)) << 32 | position
+    return keys
+
+
+def ranking(items: list[str], scores: Floats) -> pl.DataFrame:
+    return pl.Series("item", items, pl.String).to_frame().insert_column(1, pl.Series("score", scores))
