@@ -53,9 +53,7 @@ def test_recommend_and_inspect(run, files, fitted):
     fitted().save("m.dz")
     Path("new.csv").write_text('item,title\n"=HYPERLINK(1)",Inside the new lunar base\n')
     Path("later.csv").write_text("user,item,label\nzed,a1,1\n")
-    printed = run(
-        "recommend", "m.dz", "--user", "zed", "-k", 500, "--items", "new.csv", "--events", "later.csv"
-    ).out
+    printed = run("recommend", "m.dz", "--user", "zed", "-k", 500, "--items", "new.csv", "--events", "later.csv").out
     items = set(pl.read_csv(io.StringIO(printed))["item"])
     assert len(items) == 200
     assert "'=HYPERLINK(1)" in items
@@ -85,11 +83,7 @@ ROWS = "a,x,2024-01-01,1\nb,y,2024-01-02,0\n"
     [
         ("user,thing,time,label\n" + ROWS, [], ['no column "item"', "user, thing, time, label"]),
         ("user,item,time,tapped\n" + ROWS + "c,z,2024-01-03,0\n", [], ['"label"', "two values: tapped."]),
-        (
-            "user,item,time,label\n" + ROWS + "c,z,31/31/2024,0\n",
-            [],
-            ['row 4: time "31/31/2024"', "--time-format"],
-        ),
+        ("user,item,time,label\n" + ROWS + "c,z,31/31/2024,0\n", [], ['row 4: time "31/31/2024"', "--time-format"]),
         ("user,item,time,label\n" + ROWS + "c,z,,0\n", [], ["row 4: time (empty)"]),
         ("user,item,time,label\n" + ROWS + ",z,2024-01-03,0\n", [], ["row 4: user (empty)"]),
         ("user,item,time,label\n" + ROWS + "c,z,2024-01-03,2\n", [], ['row 4: label "2"', "0, 1, 2"]),

@@ -19,9 +19,7 @@ def test_recommend_is_rank_over_live_unseen_items(feed, fitted):
     seen = set(feed.past.filter(user=user)["item"])
     assert len(seen) > 64  # more than the history holds
     rest = [item for item in feed.items["item"] if item not in seen | {"a199", "a198", "a197"}]
-    assert_frame_equal(
-        rec.recommend(user, k=1000, exclude=["a197"]), rec.rank(user, rest), check_row_order=False
-    )
+    assert_frame_equal(rec.recommend(user, k=1000, exclude=["a197"]), rec.rank(user, rest), check_row_order=False)
     assert rec.recommend(user, k=7)["score"].is_sorted(descending=True)
 
 
@@ -47,9 +45,7 @@ def test_an_id_is_the_same_in_any_type(feed):
     rec = dz.fit(feed.past.with_columns(pl.col("user").str.slice(1).cast(pl.Int64)), model="user-rate")
     expected = rec.rank(7, ["a1"])["score"][0]
     assert expected != rec.rank("007", ["a1"])["score"][0]
-    assert [rec.rank(user, ["a1"])["score"][0] for user in ("7", 7.0, np.int64(7), np.float32(7))] == [
-        expected
-    ] * 4
+    assert [rec.rank(user, ["a1"])["score"][0] for user in ("7", 7.0, np.int64(7), np.float32(7))] == [expected] * 4
     pairs = pd.DataFrame({"user": [7, None], "item": "a1"}).dropna()
     assert rec.predict(pairs)["prediction"].to_list() == [expected]
 
@@ -101,9 +97,7 @@ def test_close_numbers_give_close_scores(fitted):
 def test_context_must_be_one_of_the_models(feed):
     events = feed.past.with_columns(place=pl.when(label=1).then(pl.lit("top")).otherwise(pl.lit("foot")))
     rec = dz.fit(events, context="place", epochs=1)
-    top, foot, _ = (
-        rec.rank("u1", ["a1"], context=c)["score"][0] for c in ({"place": "top"}, {"Place": "foot"}, None)
-    )
+    top, foot, _ = (rec.rank("u1", ["a1"], context=c)["score"][0] for c in ({"place": "top"}, {"Place": "foot"}, None))
     assert top > foot + 0.5
     with pytest.raises(dz.InputError, match='"palce" is not a context'):
         rec.rank("u1", ["a1"], context={"palce": "top"})
@@ -131,10 +125,7 @@ def test_threads_lose_nothing(fitted):
         (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "altered"),
         (lambda data: data.replace(b"engagement", b"engagemenx"), "altered"),
         (lambda data: safetensors.numpy.save({"a": np.zeros(1)}), "not a dayzero model"),
-        (
-            lambda data: safetensors.numpy.save({}, {"dayzero": json.dumps({"format": 99})}),
-            "format 99.*Upgrade",
-        ),
+        (lambda data: safetensors.numpy.save({}, {"dayzero": json.dumps({"format": 99})}), "format 99.*Upgrade"),
     ],
 )
 def test_a_damaged_model_file_is_refused(damage, message, fitted, tmp_path):

@@ -38,12 +38,8 @@ def run(tasks: list[Task]) -> None:
         late = scorer.metrics(vowpal.predict(task, DELAY)), auto(task, scorer, SEEDS[:1], label_delay=DELAY)
         models = peers | {"dayzero": ours, "Vowpal Wabbit, 1 h late": late[0], "dayzero, 1 h late": late[1]}
         rows = [[name, *(f"{own[metric][0]:.4f}" for metric in METRICS)] for name, own in models.items()]
-        rows.append(
-            [f"dayzero less {best}", *(gain(ours[metric], peers[best][metric]) for metric in METRICS)]
-        )
-        rows.append(
-            ["The same, 1 h late, less Vowpal Wabbit", *(gain(late[1][m], late[0][m]) for m in METRICS)]
-        )
+        rows.append([f"dayzero less {best}", *(gain(ours[metric], peers[best][metric]) for metric in METRICS)])
+        rows.append(["The same, 1 h late, less Vowpal Wabbit", *(gain(late[1][m], late[0][m]) for m in METRICS)])
         print_table(task.name, ["", *METRICS], rows)
 
 

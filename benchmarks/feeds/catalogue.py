@@ -30,16 +30,12 @@ def measure(task: Task) -> list[str]:
         exact_new = exact.filter(pl.col("item").str.starts_with("new-"))
         for shares, best, exclude in ((kept, exact, []), (kept_new, exact_new, task.items["item"])):
             # Items that tie with the tenth are as good as it.
-            shares.append(
-                (rec.recommend(user, K, exclude=exclude)["score"] >= best["score"][K - 1] - 1e-6).mean()
-            )
+            shares.append((rec.recommend(user, K, exclude=exclude)["score"] >= best["score"][K - 1] - 1e-6).mean())
     return [task.name, f"{seconds * 1e3:.1f} ms", f"{np.mean(kept):.1%}", f"{np.mean(kept_new):.1%}"]
 
 
 if __name__ == "__main__":
     tasks = product.chosen_tasks(__doc__, ["kuairand", "movietweetings"])
     print_table(
-        "A million live items",
-        ["", "Median time", "Top 10 kept", "Top 10 of new items kept"],
-        map(measure, tasks),
+        "A million live items", ["", "Median time", "Top 10 kept", "Top 10 of new items kept"], map(measure, tasks)
     )

@@ -21,8 +21,7 @@ TABLES = {
         for name in ("mf", "mf-deep", "trees", "lwa", "lwa-star", "nlba")
     },
     "Table 3, `lwa`: plain / weighted mean": {
-        f"depth {depth}": [("lwa", {"depth": depth, "mean": "plain"}), ("lwa", {"depth": depth})]
-        for depth in (1, 5, 9)
+        f"depth {depth}": [("lwa", {"depth": depth, "mean": "plain"}), ("lwa", {"depth": depth})] for depth in (1, 5, 9)
     },
     "Table 4, `nlba`": {
         "both classes": [("nlba", {})],

@@ -18,9 +18,7 @@ def chosen_tasks(description: str, default: list[str] | None = None) -> list[Tas
     parser.add_argument("data", type=Path, help="the folder that holds the tasks' folders")
     parser.add_argument("tasks", nargs="*", default=default, help="which of them to run")
     given = parser.parse_args()
-    return [
-        load(given.data / name) for name in given.tasks or sorted(path.name for path in given.data.iterdir())
-    ]
+    return [load(given.data / name) for name in given.tasks or sorted(path.name for path in given.data.iterdir())]
 
 
 def arguments(task: Task) -> dict[str, Any]:

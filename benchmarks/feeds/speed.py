@@ -29,10 +29,10 @@ def training_rate(task: Task, model: str) -> float:
     return len(rows) / cpu_seconds(lambda: [trainer.step(batch) for batch in trainer.batches(rows)])
 
 
-def requests(task: Task) -> list[tuple[str, list[str]]]:
-    """A different user and other candidates each time."""
+def requests(task: Task) -> Iterator[tuple[str, list[str]]]:
+    """A different user and other candidates each time, in strings made just before the call, as a server's are."""
     users = task.events[: task.test_start]["user"].sample(CALLS, seed=0)
-    return [(user, task.items["item"].sample(CANDIDATES, seed=n).to_list()) for n, user in enumerate(users)]
+    return ((user, task.items["item"].sample(CANDIDATES, seed=n).to_list()) for n, user in enumerate(users))
 
 
 def measure(task: Task) -> Iterator[tuple[str, str, float, float]]:
@@ -47,7 +47,7 @@ def measure(task: Task) -> Iterator[tuple[str, str, float, float]]:
     ours = cpu_seconds(lambda: fit("auto").predict(task.test, events=task.test))
     yield "Tables to test predictions, against LightGBM", "s", ours, cpu_seconds(lambda: trees.predict(task))
 
-    auto, lwa, learner, asked = fit("auto"), fit("lwa"), vowpal.Learner(task, "-l 0.5"), requests(task)
+    auto, lwa, learner = fit("auto"), fit("lwa"), vowpal.Learner(task, "-l 0.5")
     learner.observe(task.events[: task.test_start])
     by_predict, by_hand = lightfm.rankers(task)
     for what, *pair in (
@@ -55,7 +55,7 @@ def measure(task: Task) -> Iterator[tuple[str, str, float, float]]:
         ("`lwa`, against `LightFM.predict`", lwa.rank, by_predict),
         ("`lwa`, against NumPy on LightFM's summed vectors", lwa.rank, by_hand),
     ):
-        yield f"Rank {CANDIDATES} with {what}", "ms", *(1e3 * median_seconds(rank, asked) for rank in pair)
+        yield f"Rank {CANDIDATES} with {what}", "ms", *(1e3 * median_seconds(rank, requests(task)) for rank in pair)
 
     batches = [(batch,) for batch in itertools.islice(task.test.iter_slices(BATCH), 50)]
     rates = (BATCH / median_seconds(each.observe, batches) for each in (auto, learner))
@@ -68,9 +68,7 @@ def run(tasks: list[Task]) -> None:
     for task in tasks:
         rows = []
         for what, unit, ours, theirs in measure(task):
-            shown = (
-                f"{each:,.0f} {unit}" if unit == "rows/s" else f"{each:.3g} {unit}" for each in (ours, theirs)
-            )
+            shown = (f"{each:,.0f} {unit}" if unit == "rows/s" else f"{each:.3g} {unit}" for each in (ours, theirs))
             rows.append([what, *shown, f"{ours / theirs if unit == 'rows/s' else theirs / ours:.2f}x"])
         print_table(task.name, ["", "dayzero", "Peer", "Speed-up"], rows)
 

@@ -28,8 +28,7 @@ from dayzero.ratings.workers import Workers
 HIDDEN = 128
 SWEEPS = (5, 10, 15, 20, 30, 40, 60, 100, 200)
 MYFM_SETUPS = [
-    dict(zip(("probit", "user_day", "words"), flags, strict=True))
-    for flags in product((False, True), repeat=3)
+    dict(zip(("probit", "user_day", "words"), flags, strict=True)) for flags in product((False, True), repeat=3)
 ]
 MYFM_BEST = {"probit": True, "user_day": True, "words": True}
 """Had the lowest test RMSE on both tasks, of the set-ups tried. --every-myfm runs all."""
@@ -47,9 +46,7 @@ class Result(NamedTuple):
 def measure(task: Task, predict: Callable[[Task], Array]) -> Result:
     began = time.process_time()
     rmse = task.rmse(predict(task))
-    return Result(
-        rmse, time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    )
+    return Result(rmse, time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 
 
 def dayzero(task: Task, name: str, **settings: Any) -> Result:
@@ -95,18 +92,14 @@ def compare(folder: Path, name: str, every_myfm: bool) -> None:
     myfm = min(results.values())
     for algorithm in ("BaselineOnly", "SVDpp"):
         results[f"Surprise {algorithm}"] = run(measure, partial(peers.surprise, algorithm=algorithm))
-    run(
-        partial(dayzero, sweeps=1, passes=1), "auto"
-    )  # so that no measured process holds the compiler's memory
+    run(partial(dayzero, sweeps=1, passes=1), "auto")  # so that no measured process holds the compiler's memory
     results |= {f"`{model}`": run(dayzero, model) for model in ("bias", "rbm", "factors", "auto")}
     sweeps, quick = run(factors_reaching, myfm.rmse)
     results[f"`factors`, {sweeps} sweeps"] = quick
     dense, (one, two), auto = run(peers.dense_epoch, HIDDEN), run(sparse_epochs), results["`auto`"]
 
     print_table(
-        name,
-        ["Model", "Test RMSE", "CPU s", "Peak MB"],
-        ([label, *each.cells()] for label, each in results.items()),
+        name, ["Model", "Test RMSE", "CPU s", "Peak MB"], ([label, *each.cells()] for label, each in results.items())
     )
     reached = f"{quick.seconds / myfm.seconds:.3f}" if quick.rmse <= myfm.rmse else "not reached"
     ratios = [

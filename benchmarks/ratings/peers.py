@@ -24,9 +24,7 @@ def myfm(task: Task, probit: bool, user_day: bool, words: bool) -> Array:
     tokens = token_features(task.tokens, task.vocabulary).tocsc()
     common = np.diff(tokens.indptr) > 0.005 * task.items
     by_user = [sparse.eye_array(task.users), _unit_rows(rated)]
-    by_item = [sparse.eye_array(task.items), _unit_rows(rated.T), tokens[:, common]] + [
-        tokens[:, ~common]
-    ] * words
+    by_item = [sparse.eye_array(task.items), _unit_rows(rated.T), tokens[:, common]] + [tokens[:, ~common]] * words
     keys = [lambda log: log.time // DAY] + [lambda log: log.time // DAY * task.users + log.user] * user_day
 
     def columns(log: Log) -> list[sparse.sparray]:
@@ -36,10 +34,7 @@ def myfm(task: Task, probit: bool, user_day: bool, words: bool) -> Array:
         return sparse.csr_matrix(sparse.hstack(parts), dtype=np.float64)
 
     def blocks(log: Log) -> list[RelationBlock]:
-        return [
-            RelationBlock(log.user.tolist(), joined(by_user)),
-            RelationBlock(log.item.tolist(), joined(by_item)),
-        ]
+        return [RelationBlock(log.user.tolist(), joined(by_user)), RelationBlock(log.item.tolist(), joined(by_item))]
 
     levels, level = np.unique(train.value, return_inverse=True)
     model = (MyFMOrderedProbit if probit else MyFMRegressor)(rank=10)
@@ -61,9 +56,7 @@ def _unit_rows(matrix: sparse.sparray) -> sparse.sparray:
 
 def _one_hot(keys: Array, known: Array) -> sparse.sparray:
     rows = np.flatnonzero(np.isin(keys, known))
-    return sparse.csr_array(
-        (np.ones(len(rows)), (rows, np.searchsorted(known, keys[rows]))), (len(keys), len(known))
-    )
+    return sparse.csr_array((np.ones(len(rows)), (rows, np.searchsorted(known, keys[rows]))), (len(keys), len(known)))
 
 
 def surprise(task: Task, algorithm: str) -> Array:
@@ -73,9 +66,7 @@ def surprise(task: Task, algorithm: str) -> Array:
 
     train, test = task.train, task.test
     frame = pd.DataFrame({"user": train.user, "item": train.item, "rating": train.value})
-    data = surprise.Dataset.load_from_df(
-        frame, surprise.Reader(rating_scale=(train.value.min(), train.value.max()))
-    )
+    data = surprise.Dataset.load_from_df(frame, surprise.Reader(rating_scale=(train.value.min(), train.value.max())))
     options = {"verbose": False} if algorithm == "BaselineOnly" else {"random_state": 0}
     model = getattr(surprise, algorithm)(**options).fit(data.build_full_trainset())
     return np.array([model.predict(user, item).est for user, item in zip(test.user, test.item, strict=True)])
@@ -103,9 +94,7 @@ def dense_epoch(task: Task, hidden: int, batch: int = 100, most: int = 10) -> fl
         began = time.process_time()
         given = hidden_bias + mask @ conditional
         positive = torch.sigmoid(given + data @ weights)
-        logits = torch.addmm(visible_bias, torch.bernoulli(positive), weights.T).view(
-            batch, len(levels), items
-        )
+        logits = torch.addmm(visible_bias, torch.bernoulli(positive), weights.T).view(batch, len(levels), items)
         model = logits.softmax(1).mul_(mask[:, None]).flatten(1)
         negative = torch.sigmoid(given + model @ weights)
         weights.addmm_(data.T, positive, alpha=rate).addmm_(model.T, negative, alpha=-rate)

@@ -53,13 +53,10 @@ def load(folder: Path, name: str) -> Task:
 
     def log(frame: pl.DataFrame) -> Log:
         user, item = (
-            frame[role].replace_strict(rows, return_dtype=pl.Int32)
-            for role, rows in (("user", users), ("item", items))
+            frame[role].replace_strict(rows, return_dtype=pl.Int32) for role, rows in (("user", users), ("item", items))
         )
         time = frame["time"].dt.epoch("us")
-        return Log(
-            *(np.array(each) for each in (user, item, time, time, frame["rating"])), Tokens.blank(len(frame))
-        )
+        return Log(*(np.array(each) for each in (user, item, time, time, frame["rating"])), Tokens.blank(len(frame)))
 
     return Task(log(train), log(test), tokens, len(features.vocabulary), len(users) + 1)
 

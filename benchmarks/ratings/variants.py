@@ -59,13 +59,7 @@ def main() -> None:
         "Test RMSE",
         ["Variant", *TASKS],
         (
-            [
-                label,
-                *(
-                    f"{task.rmse(task.fit(name, **settings).score(task.test.queries())):.4f}"
-                    for task in tasks
-                ),
-            ]
+            [label, *(f"{task.rmse(task.fit(name, **settings).score(task.test.queries())):.4f}" for task in tasks)]
             for label, (name, settings) in VARIANTS.items()
         ),
     )

@@ -6,7 +6,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
@@ -35,6 +37,23 @@ def step(function: _Function) -> _Function:
     """
     compile_ = register_jitable(_nrt=False, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
     return cast(_Function, compile_(function))
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
+    """In a kernel: start loading a row, so that many cache misses overlap. It has no other effect."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        native = context.make_array(array)(context, builder, arguments[0])
+        place = context.cast(builder, arguments[1], row, numba.intp)
+        address = cgutils.pointer_add(builder, native.data, builder.mul(place, builder.extract_value(native.strides, 0)))
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # for reading, into every level, as data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *flags])
+        return context.get_dummy_value()
+
+    return numba.void(array, row), generate
 
 
 def grown(array: Array, rows: int) -> Array:

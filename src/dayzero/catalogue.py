@@ -1,6 +1,6 @@
 """The users and items that a recommender knows, and the way from tables of them to a model's arrays."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,18 +8,16 @@ import numpy as np
 import polars as pl
 
 from dayzero.arrays import Array, Rows, pack_texts, prefixed, under, unpack_texts
-from dayzero.data.events import CONTEXT, Events, context_table
+from dayzero.contexts import Contexts
+from dayzero.data.events import Events
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
-from dayzero.data.roles import plain
-from dayzero.engine import Log, Queries, Tokens
-from dayzero.errors import InputError
+from dayzero.engine import Log, Queries
 from dayzero.ids import Ids
 from dayzero.listings import Listings
 from dayzero.seen import Seen
 
 _ROLES = ("item", "user", "context")
-_KEPT_CONTEXTS = 4096
 _REMOVALS_PER_SWEEP = 1000  # or a quarter of the catalogue
 _REMEMBERED_REMOVALS = 50_000
 
@@ -37,7 +35,9 @@ class Catalogue:
     """Since the last sweep."""
     gone: dict[str, None] = field(default_factory=dict)
     """The latest ids that were swept away, so that a late event does not bring one back."""
-    _contexts: dict[str, Tokens] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.contexts = Contexts(self.features["context"], self.options)
 
     def item_rows(self, names: list[str]) -> Rows:
         """New items get rows, and are live. Removed ones stay removed."""
@@ -62,36 +62,12 @@ class Catalogue:
             self.seen.compact(self.items.in_use())
         return removed
 
-    def context(self, frame: pl.DataFrame, name: str) -> Tokens:
-        if not self.features["context"].columns:
-            return Tokens.blank(len(frame))
-        return self.features["context"].encode(context_table(frame, name, self.options))
-
-    def one_context(self, context: Mapping[str, Any]) -> Tokens:
-        """The context of one query. Contexts repeat, so their tokens are kept."""
-        key = repr(context)
-        if (tokens := self._contexts.get(key)) is None:
-            known = self.options.context
-            if unknown := [name for name in context if plain(name) not in map(plain, known)]:
-                raise InputError(
-                    f'"{unknown[0]}" is not a context of this model. It has: {", ".join(known) or "none"}.'
-                )
-            row = pl.DataFrame(
-                {CONTEXT + name: [value] for name, value in context.items()} | {"row": [1]}, strict=False
-            )
-            if len(self._contexts) >= _KEPT_CONTEXTS:
-                self._contexts.clear()
-            tokens = self._contexts[key] = self.context(row, "context")
-        return tokens
-
     def log(self, events: Events) -> Log:
         """Events by row number. Their users and items become known, and the pairs count as seen."""
         frame = events.frame
-        context = self.context(frame, events.name)  # first, as it may refuse a value
+        context = self.contexts.of_rows(frame, events.name)  # first, as it may refuse a value
         user, item = self.users.add(frame["user"].to_list())[0], self.item_rows(frame["item"].to_list())
-        time, known_at, value = (
-            frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value")
-        )
+        time, known_at, value = (frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value"))
         log = Log(user, item, time, known_at, value, context)
         self.seen.add(user, item, len(self.items))
         self.listings.count(log)
@@ -99,7 +75,7 @@ class Catalogue:
 
     def queries(self, pairs: pl.DataFrame, name: str) -> Queries:
         user, item = self.users.find(pairs["user"].to_list()), self.items.find(pairs["item"].to_list())
-        return Queries(user, item, pairs["time"].to_numpy(writable=True), self.context(pairs, name))
+        return Queries(user, item, pairs["time"].to_numpy(writable=True), self.contexts.of_rows(pairs, name))
 
     def unseen(self, user: int) -> Array:
         """Whether each item row may be recommended to this user."""

@@ -70,15 +70,11 @@ class Core:
             if role in events.understood and (late := events.frame[role] > latest).any():
                 problem = f"is in the future: the latest allowed is {as_datetime(latest):%Y-%m-%d %H:%M} UTC."
                 table.refuse(
-                    events.understood[role],
-                    table.numbers.is_in(events.frame["row"].filter(late).implode()),
-                    problem,
+                    events.understood[role], table.numbers.is_in(events.frame["row"].filter(late).implode()), problem
                 )
         if (bad := self.engine.check(events.frame["value"].to_numpy())) is not None:
             wrong = table.numbers == events.frame["row"][bad]
-            table.refuse(
-                events.understood["rating"], wrong, "is outside the scale that the model was fitted on."
-            )
+            table.refuse(events.understood["rating"], wrong, "is outside the scale that the model was fitted on.")
         return events
 
     def update(self, events: Events) -> None:
@@ -104,9 +100,7 @@ class Core:
         return {f"p_{level:g}": column for level, column in zip(engine.levels, shares.T, strict=True)}
 
     def _dated(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        return (
-            pairs.with_columns(pl.col("time").fill_null(self.now())) if pairs["time"].has_nulls() else pairs
-        )
+        return pairs.with_columns(pl.col("time").fill_null(self.now())) if pairs["time"].has_nulls() else pairs
 
     def _resized(self) -> Engine:
         self.engine.resize(len(self.catalogue.users), len(self.catalogue.items))
@@ -120,14 +114,7 @@ class Core:
             "options": self.options.model_dump(mode="json", exclude_defaults=True),
         }
         origin = {"store": self.store, "store_position": self.position} if self.store else {}
-        return {
-            "task": self.task,
-            "version": self.version,
-            **self.summary,
-            **held,
-            **origin,
-            **self.engine.describe(),
-        }
+        return {"task": self.task, "version": self.version, **self.summary, **held, **origin, **self.engine.describe()}
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
         (engine, engine_arrays), (catalogue, catalogue_arrays) = self.engine.pack(), self.catalogue.pack()

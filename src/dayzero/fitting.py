@@ -81,11 +81,7 @@ class Training:
     ) -> None:
         """`asked` holds the pairs that will be asked about, for the rating models' contest rules."""
         self.whole, self.asked = until is None, asked
-        events = (
-            data.events
-            if until is None
-            else data.events.filter(pl.col("known_at") < moment(until, "--until"))
-        )
+        events = data.events if until is None else data.events.filter(pl.col("known_at") < moment(until, "--until"))
         self.data, self.events = data, _learnable(events, data.options, until).in_order()
         self.validate_from = None if validate_from is None else moment(validate_from, "--validate-from")
         frame, options = self.events.frame, data.options
@@ -93,23 +89,16 @@ class Training:
             raise InputError("The rating models take neither --context nor --validate-from.")
         self.newest = frame["known_at"][-1]
         span = int(np.ptp(frame["time"].to_numpy()))
-        self.live_window = (
-            microseconds(options.live_window) if options.live_window else int(span * _LIVE_SHARE)
-        )
+        self.live_window = microseconds(options.live_window) if options.live_window else int(span * _LIVE_SHARE)
 
         item_ids, user_ids = frame["item"].unique(), frame["user"].unique()
         if options.likes_only:  # an item that was published and never liked is evidence too
             published = data.items.published
-            item_ids = item_ids.append(
-                data.items.ids.filter((published != NEVER) & (published <= self.newest))
-            )
+            item_ids = item_ids.append(data.items.ids.filter((published != NEVER) & (published <= self.newest)))
         if asked is not None:
             item_ids, user_ids = item_ids.append(asked["item"]), user_ids.append(asked["user"])
         self.item_ids, self.user_ids = item_ids.unique().sort(), user_ids.unique().sort()
-        items, users = (
-            data.items.filter(data.items.among(item_ids)),
-            data.users.filter(data.users.among(user_ids)),
-        )
+        items, users = (data.items.filter(data.items.among(item_ids)), data.users.filter(data.users.among(user_ids)))
         left_out = lifetime_totals(items, self.events)
         table = replace(items.features, frame=items.features.frame.drop(left_out))
         self.features: dict[str, Features] = {}
@@ -131,10 +120,7 @@ class Training:
 
             catalogue, log = self._catalogue()
             asked = None if self.asked is None else catalogue.queries(self.asked, "test")
-            chosen, vocabulary = (
-                model_settings("ratings", model, settings),
-                len(self.features["item"].vocabulary),
-            )
+            chosen, vocabulary = (model_settings("ratings", model, settings), len(self.features["item"].vocabulary))
             engine = ratings.fit(
                 model, chosen, log, self.item_tokens, vocabulary, len(catalogue.users), progress, asked
             )
@@ -145,10 +131,7 @@ class Training:
             Core(self.events.task, engine, catalogue, self.newest, {"model": model, **self.summary}),
             self.data,
         )
-        for role, entities, trained in (
-            ("item", data.items, self.item_ids),
-            ("user", data.users, self.user_ids),
-        ):
+        for role, entities, trained in (("item", data.items, self.item_ids), ("user", data.users, self.user_ids)):
             rest = entities.filter(~entities.among(trained))
             core.add(role, rest, self.features[role].encode(rest.features), self.newest)
         core.remove(data.origin.removed)
@@ -160,9 +143,7 @@ class Training:
         (catalogue, log), features = self._catalogue(), self.features
         vocabularies = (len(features[role].vocabulary) for role in ("item", "user", "context"))
         sizes = Sizes(*vocabularies, len(catalogue.users), len(catalogue.items))
-        design = Design(
-            model, model_settings("engagement", model, settings), sizes, self.data.options.likes_only
-        )
+        design = Design(model, model_settings("engagement", model, settings), sizes, self.data.options.likes_only)
         material = feed.Material(
             self.events.name,
             log,
@@ -179,9 +160,7 @@ class Training:
         catalogue = Catalogue(self.data.options, self.features, Ids(self.user_ids.to_list()))
         catalogue.item_rows(self.item_ids.to_list())
         log = catalogue.log(self.events)
-        catalogue.listings.describe(
-            _rows(self._items, self.item_ids), self._items, self.features["item"], self.newest
-        )
+        catalogue.listings.describe(_rows(self._items, self.item_ids), self._items, self.features["item"], self.newest)
         return catalogue, log
 
     def _summarise(self, items: Entities, left_out: dict[str, str]) -> dict[str, Any]:
@@ -193,9 +172,7 @@ class Training:
             "users": len(self.user_ids),
             "items": len(self.item_ids),
             "mean_outcome": float(frame["value"].to_numpy().mean(dtype=np.float64)),
-            "period": [
-                as_datetime(time).isoformat(timespec="seconds") for time in (frame["time"][0], self.newest)
-            ],
+            "period": [as_datetime(time).isoformat(timespec="seconds") for time in (frame["time"][0], self.newest)],
             "events_on_unlisted_items": unlisted,
             "columns": events.understood,
             "unused_columns": [name for name in events.columns if plain(name) not in used],
@@ -210,9 +187,7 @@ def _learnable(events: Events, options: DataOptions, until: Moment | None) -> Ev
         raise InputError(f"{where} has no {'likes' if options.likes_only else 'events'} to learn from.")
     values = events.frame["value"]
     if events.task == "engagement" and not options.likes_only and values.n_unique() == 1:
-        way_out = (
-            "If the log holds only likes, use --likes-only." if values[0] else "A model needs some likes."
-        )
+        way_out = "If the log holds only likes, use --likes-only." if values[0] else "A model needs some likes."
         raise InputError(
             f"{where}: {events.understood['label']} has only one class: "
             f"all {len(events):,} rows are {values[0]:.0f}. {way_out}"
@@ -239,11 +214,7 @@ def _in_words(summary: dict[str, Any]) -> str:
         f"Learning from {summary['events']:,} events of {summary['users']:,} users on {summary['items']:,} items, "
         f"{' to '.join(summary['period'])}.",
         f"  Columns: {pairs(summary['columns'])}",
-        *(
-            f"  {role.title()} features: {pairs(kinds)}"
-            for role, kinds in summary["features"].items()
-            if kinds
-        ),
+        *(f"  {role.title()} features: {pairs(kinds)}" for role, kinds in summary["features"].items() if kinds),
         *(
             f"  Left out: {name} {reason}, so it tells the future. To force it in: --kind {name}=number"
             for name, reason in summary["left_out"].items()

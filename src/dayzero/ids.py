@@ -1,13 +1,17 @@
 """Ids and the row numbers that stand for them inside the library."""
 
+import array
+import contextlib
 import heapq
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
 
 from dayzero.arrays import Array, Rows
+from dayzero.data.values import as_ids
 
 
 class Ids:
@@ -22,6 +26,14 @@ class Ids:
 
     def find(self, names: Sequence[str]) -> Rows:
         return np.fromiter(map(self._rows.get, names, itertools.repeat(0)), np.int32, len(names))
+
+    def match(self, ids: Iterable[object]) -> tuple[Sequence[str], Rows]:
+        """Ids of any type as text, and their rows. Known ids given as text, the usual case, take the quick way."""
+        if type(ids) is list and len(ids) > 1:
+            with contextlib.suppress(KeyError, TypeError):
+                return ids, np.frombuffer(array.array("i", operator.itemgetter(*ids)(self._rows)), np.int32)
+        names = as_ids(ids)
+        return names, self.find(names)
 
     def add(self, names: Sequence[str]) -> tuple[Rows, list[int]]:
         """The rows of these ids, and those of the rows that are new."""

@@ -32,9 +32,7 @@ class Listings:
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(
-            np.zeros(1, bool), np.full(1, NEVER), np.zeros(1, np.int64), np.zeros((1, 0), np.uint32), [""]
-        )
+        return cls(np.zeros(1, bool), np.full(1, NEVER), np.zeros(1, np.int64), np.zeros((1, 0), np.uint32), [""])
 
     def resize(self, items: int) -> None:
         before = len(self.titles)
@@ -53,9 +51,7 @@ class Listings:
             column = table.named(name)
             if column and kind in ("category", "tags"):
                 lists = (tokens.listed if kind == "tags" else tokens.categories)(table.frame[column])
-                keys.append(
-                    tokens.padded(lists, plain(name), min(lists.list.len().max() or 0, _MOST_TAGS))[0]
-                )  # type: ignore[type-var,arg-type]
+                keys.append(tokens.padded(lists, plain(name), min(lists.list.len().max() or 0, _MOST_TAGS))[0])  # type: ignore[type-var,arg-type]
             elif column and kind == "text" and not table.frame[column].dtype.is_nested():
                 texts[plain(name)] = as_text(table.frame[column]).str.head(_TITLE_LENGTH).fill_null("")
         self._set_facets(rows, np.hstack(keys))
@@ -75,19 +71,13 @@ class Listings:
 
     def having(self, where: Mapping[str, Any], features: Features) -> Array:
         """Whether each item has, in every column named, one of the values given."""
-        usable = {
-            plain(name): name for name, kind in features.kinds().items() if kind in ("category", "tags")
-        }
+        usable = {plain(name): name for name, kind in features.kinds().items() if kind in ("category", "tags")}
         found = np.ones(len(self.titles), bool)
         for name, wanted in where.items():
             if plain(name) not in usable:
                 known = ", ".join(usable.values()) or "none"
-                raise InputError(
-                    f'"{name}" is not a category or tags column of the items. They are: {known}.'
-                )
-            values = [
-                as_id(each) for each in (wanted if isinstance(wanted, list | tuple | set) else [wanted])
-            ]
+                raise InputError(f'"{name}" is not a category or tags column of the items. They are: {known}.')
+            values = [as_id(each) for each in (wanted if isinstance(wanted, list | tuple | set) else [wanted])]
             keys = tokens.keys(tokens.categories(pl.Series(values, dtype=pl.String)).explode(), plain(name))
             found &= np.isin(self._facets[: len(found)], keys).any(axis=1)
         return found
@@ -99,12 +89,8 @@ class Listings:
 
     def pack(self) -> dict[str, Array]:
         arrays = {"live": self.live, "born": self.born, "events": self.events, "facets": self._facets}
-        return {name: array[: len(self.titles)] for name, array in arrays.items()} | {
-            "titles": pack_texts(self.titles)
-        }
+        return {name: array[: len(self.titles)] for name, array in arrays.items()} | {"titles": pack_texts(self.titles)}
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array]) -> Self:
-        return cls(
-            *(arrays[name] for name in ("live", "born", "events", "facets")), unpack_texts(arrays["titles"])
-        )  # type: ignore[call-arg,arg-type]
+        return cls(*(arrays[name] for name in ("live", "born", "events", "facets")), unpack_texts(arrays["titles"]))  # type: ignore[call-arg,arg-type]

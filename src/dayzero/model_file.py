@@ -43,13 +43,9 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
     except OSError as error:
         raise ModelFileError(f"{path} cannot be read: {error}") from None
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
-        raise ModelFileError(
-            f"{path} is cut off, damaged or not a dayzero model. Copy or fit it again."
-        ) from None
+        raise ModelFileError(f"{path} is cut off, damaged or not a dayzero model. Copy or fit it again.") from None
     if not intact:
-        raise ModelFileError(
-            f"{path} was altered after it was saved: its checksum is wrong. Copy or fit it again."
-        )
+        raise ModelFileError(f"{path} was altered after it was saved: its checksum is wrong. Copy or fit it again.")
     return json.loads(header["facts"]), arrays
 
 

@@ -99,22 +99,15 @@ class Recommender:
             self._core.forget(as_id(user))
 
     def rank(
-        self,
-        user: Id,
-        items: Iterable[Id],
-        *,
-        k: int | None = None,
-        context: Context = None,
-        at: Moment | None = None,
+        self, user: Id, items: Iterable[Id], *, k: int | None = None, context: Context = None, at: Moment | None = None
     ) -> pl.DataFrame:
         """The items with their scores, best first. An unknown item is scored as one with no features."""
-        names, tokens = as_ids(items), self._context(context)
+        tokens = self._context(context)
         with self._lock:
-            scores = self._core.engine.score(
-                self._ask(user, self._core.catalogue.items.find(names), tokens, at)
-            )
+            names, rows = self._core.catalogue.items.match(items)
+            scores = self._core.engine.score(self._ask(user, rows, tokens, at))
         order = selection.best(scores, len(names) if k is None else k)
-        return selection.ranking([names[position] for position in order.tolist()], scores[order])
+        return selection.ranking(names, order, scores.take(order))
 
     def recommend(
         self,
@@ -143,36 +136,24 @@ class Recommender:
                 places, picks = selection.explored(rows, np.flatnonzero(new), explore)
                 before = places - np.arange(len(places))
                 rows = np.insert(rows, before, picks)[: len(order)]
-                scores = np.insert(scores, before, core.engine.score(asker._replace(item=picks)))[
-                    : len(order)
-                ]
-            found = selection.ranking([core.catalogue.items.names[row] for row in rows.tolist()], scores)
+                scores = np.insert(scores, before, core.engine.score(asker._replace(item=picks)))[: len(order)]
+            found = selection.ranking(core.catalogue.items.names, rows, scores)
         return found.with_columns(explored=np.isin(np.arange(len(found)), places)) if explore else found
 
-    def recommend_all(
-        self, users: Iterable[Id] | None = None, k: int = 10, **options: Any
-    ) -> Iterator[pl.DataFrame]:
+    def recommend_all(self, users: Iterable[Id] | None = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
         """Blocks of user, rank, item and score, for these users or for all that are known."""
-        names = (
-            [name for name in self._core.catalogue.users.names if name] if users is None else as_ids(users)
-        )
+        names = [name for name in self._core.catalogue.users.names if name] if users is None else as_ids(users)
         size = max(_BLOCK_ROWS // max(k, 10), 1)
         for start in range(0, max(len(names), 1), size):
             block = names[start : start + size]
-            lists = [self.recommend(user, k, **options) for user in block] or [
-                self.recommend("", 0, **options)
-            ]
+            lists = [self.recommend(user, k, **options) for user in block] or [self.recommend("", 0, **options)]
             owners = pl.Series(
-                "user",
-                [user for user, own in zip(block, lists, strict=False) for _ in range(len(own))],
-                pl.String,
+                "user", [user for user, own in zip(block, lists, strict=False) for _ in range(len(own))], pl.String
             )
             places = pl.Series("rank", np.concatenate([np.arange(1, len(own) + 1) for own in lists]))
             yield pl.DataFrame([owners, places, *pl.concat(lists)])
 
-    def predict(
-        self, pairs: Source, *, events: Source | None = None, distribution: bool = False
-    ) -> pl.DataFrame:
+    def predict(self, pairs: Source, *, events: Source | None = None, distribution: bool = False) -> pl.DataFrame:
         """The rows given, in order, plus `prediction`: the chance of a like, or the expected rating.
 
         With `events`, each pair is scored after those known strictly before its time; the recommender is unchanged.
@@ -192,9 +173,7 @@ class Recommender:
                 columns |= core.distribution(frame, table.name)
         return table.frame.with_columns(pl.Series(name, values) for name, values in columns.items())
 
-    def explain(
-        self, user: Id, item: Id, *, context: Context = None, at: Moment | None = None
-    ) -> pl.DataFrame:
+    def explain(self, user: Id, item: Id, *, context: Context = None, at: Moment | None = None) -> pl.DataFrame:
         """What moved a score, largest first: `reason`, the past `item` it is about, its `title`, and `effect`.
 
         For `lwa` the effects add up to the logit, and for ratings to the prediction. For the other models,
@@ -203,9 +182,7 @@ class Recommender:
         tokens = self._context(context)
         with self._lock:
             core = self._core
-            reasons = core.engine.explain(
-                self._ask(user, core.catalogue.items.find([as_id(item)]), tokens, at)
-            )
+            reasons = core.engine.explain(self._ask(user, core.catalogue.items.find([as_id(item)]), tokens, at))
             found = sorted((each for each in reasons if each.effect), key=lambda each: -abs(each.effect))
             table = self._titled(np.array([each.item for each in found], np.int32))
         table.insert_column(0, pl.Series("reason", [each.reason for each in found], pl.String))
@@ -217,17 +194,14 @@ class Recommender:
             rows, values = self._core.engine.history(
                 self._core.catalogue.users.find([as_id(user)])[0], self._moment(None)
             )
-            return self._titled(rows).with_columns(
-                pl.Series("rating" if self.task == "ratings" else "label", values)
-            )
+            return self._titled(rows).with_columns(pl.Series("rating" if self.task == "ratings" else "label", values))
 
     def titles(self, items: Iterable[Id]) -> list[str | None]:
         """Each item's title, "" if it has none, and None if the item is unknown."""
         with self._lock:
             catalogue = self._core.catalogue
             return [
-                catalogue.listings.titles[row] if row else None
-                for row in catalogue.items.find(as_ids(items)).tolist()
+                catalogue.listings.titles[row] if row else None for row in catalogue.items.find(as_ids(items)).tolist()
             ]
 
     def describe(self) -> dict[str, Any]:
@@ -272,19 +246,14 @@ class Recommender:
         )
 
     def _ask(self, user: Id, items: Rows, context: Tokens, at: Moment | None) -> Queries:
-        return Queries(
-            self._core.catalogue.users.find([as_id(user)]), items, np.array([self._moment(at)]), context
-        )
+        return Queries(self._core.catalogue.users.find([as_id(user)]), items, np.array([self._moment(at)]), context)
 
     def _context(self, context: Context) -> Tokens:
-        return self._core.catalogue.one_context(context or {})
+        return self._core.catalogue.contexts.of_query(context or {})
 
     def _titled(self, rows: Rows) -> pl.DataFrame:
         catalogue = self._core.catalogue
-        found = [
-            (catalogue.items.names[row] or None, catalogue.listings.titles[row] or None)
-            for row in rows.tolist()
-        ]
+        found = [(catalogue.items.names[row] or None, catalogue.listings.titles[row] or None) for row in rows.tolist()]
         return pl.DataFrame(found, {"item": pl.String, "title": pl.String}, orient="row")
 
 

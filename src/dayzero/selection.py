@@ -1,5 +1,7 @@
 """Which items `recommend` may choose from, and the order in which results are given."""
 
+import operator
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -61,5 +63,8 @@ def _sort_keys(scores: Floats) -> Array:
     return keys
 
 
-def ranking(items: list[str], scores: Floats) -> pl.DataFrame:
-    return pl.Series("item", items, pl.String).to_frame().insert_column(1, pl.Series("score", scores))
+def ranking(items: Sequence[str], chosen: Array, scores: Floats) -> pl.DataFrame:
+    """The items at the chosen positions, beside their scores."""
+    places = chosen.tolist()
+    names = operator.itemgetter(*places)(items) if len(places) > 1 else [items[place] for place in places]
+    return pl.Series("item", names, pl.String).to_frame().insert_column(1, pl.Series("score", scores))

@@ -8,11 +8,7 @@ from dayzero.files import PathLike
 
 
 def read_sources(
-    events: Source | None,
-    items: Source | None,
-    users: Source | None,
-    store: PathLike | None,
-    options: DataOptions,
+    events: Source | None, items: Source | None, users: Source | None, store: PathLike | None, options: DataOptions
 ) -> Dataset:
     if store is not None:
         from dayzero.store.export import read_with_store

@@ -22,9 +22,7 @@ def engine_class(task: Task) -> type[Engine]:
 
 
 def model_settings(task: Task, model: str, values: Mapping[str, Any]) -> Any:
-    models, kind = (
-        (ratings.MODELS, ratings.RatingSettings) if task == "ratings" else (feed.MODELS, feed.FeedSettings)
-    )
+    models, kind = (ratings.MODELS, ratings.RatingSettings) if task == "ratings" else (feed.MODELS, feed.FeedSettings)
     if model not in models:
         raise InputError(f'There is no model "{model}" for {task}. Choose from: {", ".join(models)}.')
     return checked(kind, values)

@@ -12,9 +12,7 @@ from dayzero.data.options import DataOptions
 
 def table(**columns):
     rows = len(next(iter(columns.values())))
-    return read_entities(
-        {"item": [f"i{n:05}" for n in range(rows)], **columns}, "item", DataOptions()
-    ).features
+    return read_entities({"item": [f"i{n:05}" for n in range(rows)], **columns}, "item", DataOptions()).features
 
 
 def tokens_of(features, **columns):
@@ -43,9 +41,7 @@ def test_kinds_are_inferred(name, values, kind):
 
 def test_tags_are_whole_however_they_are_written():
     features, _ = Features.fit(table(tags=["news", "sport"]))
-    news, sport, *both = tokens_of(
-        features, tags=["news", "sport", "news|sport", "Sport, News", "['news', 'sport']"]
-    )
+    news, sport, *both = tokens_of(features, tags=["news", "sport", "news|sport", "Sport, News", "['news', 'sport']"])
     assert len(news) == len(sport) == 1
     assert both == tokens_of(features, tags=[["sport", "news"]]) * 3 == [news | sport] * 3
 
@@ -85,10 +81,7 @@ def test_the_vocabulary_is_bounded(monkeypatch):
 
 
 def test_an_item_listed_twice():
-    assert read_entities({"item": ["b", "a", "b"], "x": [1, 2, 1]}, "item", DataOptions()).ids.to_list() == [
-        "a",
-        "b",
-    ]
+    assert read_entities({"item": ["b", "a", "b"], "x": [1, 2, 1]}, "item", DataOptions()).ids.to_list() == ["a", "b"]
     with pytest.raises(dz.InputError, match='row 3: item "b" is listed twice'):
         read_entities({"item": ["b", "a", "b"], "x": [1, 2, 3]}, "item", DataOptions())
 

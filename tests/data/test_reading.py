@@ -75,11 +75,7 @@ def test_long_ids_stay_distinct(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message", "option"),
     [
-        (
-            with_times("02/01/2024", "03/01/2024").encode(),
-            "day first or month first",
-            {"time_format": "%d/%m/%Y"},
-        ),
+        (with_times("02/01/2024", "03/01/2024").encode(), "day first or month first", {"time_format": "%d/%m/%Y"}),
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         (

@@ -17,11 +17,7 @@ def slow_auroc(label, score):
 
 def test_a_resample_is_the_metric_of_repeated_users():
     random = np.random.default_rng(0)
-    user, label, score = (
-        random.integers(15, size=300),
-        random.integers(2, size=300),
-        random.integers(9, size=300),
-    )
+    user, label, score = (random.integers(15, size=300), random.integers(2, size=300), random.integers(9, size=300))
     resampler = Resampler(pl.Series(user))
     for resample in (0, 1, 50):
         rows = np.repeat(np.arange(300), resampler.weights[user, resample])
@@ -43,25 +39,19 @@ def test_the_report_agrees_with_its_predictions(feed):
     report = dz.evaluate(events, items=feed.items, models=["lwa", "base"], epochs=1)
     cut = events["time"].sort()[3200]
     earlier = pl.col("time").rank("min") - 1
-    test = events.with_columns(by_item=earlier.over("item"), by_user=earlier.over("user")).filter(
-        pl.col("time") >= cut
-    )
+    test = events.with_columns(by_item=earlier.over("item"), by_user=earlier.over("user")).filter(pl.col("time") >= cut)
     assert report.predictions.drop("prediction").equals(test.select("user", "item", "time"))
     test = test.with_columns(p=report.predictions["prediction"])
     users = [part for part in test.partition_by("user") if part["label"].n_unique() == 2]
     expected = {
         "auroc": slow_auroc(test["label"], test["p"]),
         "cold_auroc": slow_auroc(*test.filter(pl.col("by_item") < 5)["label", "p"]),
-        "user_auroc": np.average(
-            [slow_auroc(*u["label", "p"]) for u in users], weights=[len(u) for u in users]
-        ),
+        "user_auroc": np.average([slow_auroc(*u["label", "p"]) for u in users], weights=[len(u) for u in users]),
         "log_loss": -np.log(np.where(test["label"] == 1, test["p"], 1 - test["p"])).mean(),
         "calibration": test["p"].mean() / test["label"].mean(),
     }
     expected["gain_over_base"] = 100 * (expected["auroc"] / report.metrics["base"]["auroc"].value - 1)
-    assert {name: each.value for name, each in report.metrics["lwa"].items()} == pytest.approx(
-        expected, abs=1e-4
-    )
+    assert {name: each.value for name, each in report.metrics["lwa"].items()} == pytest.approx(expected, abs=1e-4)
     (long,) = report.slices.filter(model="lwa", by="user's earlier events", group="50+")["value"]
     assert long == pytest.approx(slow_auroc(*test.filter(pl.col("by_user") >= 50)["label", "p"]))
     assert report.slices["by"].n_unique() == 3
@@ -71,8 +61,5 @@ def test_the_report_agrees_with_its_predictions(feed):
 
 def test_a_test_file_is_the_same_as_a_time_cut(feed):
     options = {"items": feed.items, "models": ["popular"]}
-    by_file, by_time = (
-        dz.evaluate(feed.past, test=feed.future, **options),
-        dz.evaluate(feed.events, **options),
-    )
+    by_file, by_time = (dz.evaluate(feed.past, test=feed.future, **options), dz.evaluate(feed.events, **options))
     assert by_file.predictions.equals(by_time.predictions)

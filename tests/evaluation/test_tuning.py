@@ -10,9 +10,7 @@ def test_tune_resumes_and_fit_reads_its_result(run, feed):
     feed.events.write_parquet("e.parquet")
     feed.items.write_parquet("i.parquet")
     data = ("e.parquet", "--items", "i.parquet", "--model", "lwa")
-    first, second = (
-        run("tune", *data, "--set", "epochs=0.5", "--trials", n, "-o", "best.json") for n in (2, 3)
-    )
+    first, second = (run("tune", *data, "--set", "epochs=0.5", "--trials", n, "-o", "best.json") for n in (2, 3))
     assert [result.err.count("Trial ") for result in (first, second)] == [2, 1]
     best = json.loads(Path("best.json").read_text())
     assert best == json.loads(second.out)
@@ -27,16 +25,7 @@ def test_test_rows_play_no_part(run, feed):
         events.write_parquet("e.parquet")
         messages.append(
             run(
-                "tune",
-                "e.parquet",
-                "--set",
-                "epochs=0.5",
-                "--set",
-                "history=4",
-                "--trials",
-                2,
-                "-o",
-                f"{number}.json",
+                "tune", "e.parquet", "--set", "epochs=0.5", "--set", "history=4", "--trials", 2, "-o", f"{number}.json"
             ).err
         )
     assert "Trial 2" in messages[0]

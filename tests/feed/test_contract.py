@@ -32,9 +32,7 @@ def test_no_future(model, change, feed, fitted):
         "add": pl.concat([after, after.with_columns(user=pl.col("user").reverse() + "x"), after]),
     }[change]
     rec = fitted(model)
-    true, other = (
-        rec.predict(events, events=pl.concat([before, rest]))["prediction"] for rest in (after, changed)
-    )
+    true, other = (rec.predict(events, events=pl.concat([before, rest]))["prediction"] for rest in (after, changed))
     so_far = events["time"] <= moment
     assert_allclose(true.filter(so_far), other.filter(so_far), atol=1e-6)
     assert not np.allclose(true, other, atol=1e-4)
@@ -88,10 +86,7 @@ def test_independent_candidates(model, feed, fitted):
 @every_model
 def test_row_order_changes_nothing(model, feed):
     events = feed.past.with_columns(pl.col("time").dt.truncate("1d"))
-    tables = [
-        (events, feed.items),
-        [t.sample(fraction=1, shuffle=True, seed=1) for t in (events, feed.items)],
-    ]
+    tables = [(events, feed.items), [t.sample(fraction=1, shuffle=True, seed=1) for t in (events, feed.items)]]
     first, second = (dz.fit(e, items=i, model=model, epochs=0.3).predict(feed.future) for e, i in tables)
     assert_array_equal(first["prediction"], second["prediction"])
 
@@ -104,9 +99,7 @@ import dayzero as dz
 for name in {MODELS}:
     dz.fit("e.parquet", items="i.parquet", model=name, epochs=1).save(name + ".dz")
 """
-    subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": "7"}, check=True
-    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONHASHSEED": "7"}, check=True)
     for model in MODELS:
         there, here = dz.load(tmp_path / f"{model}.dz"), fitted(model)
         assert_array_equal(there.predict(feed.future)["prediction"], here.predict(feed.future)["prediction"])

@@ -25,9 +25,7 @@ def case(name, **settings):
     def normal(*shape):
         return random.normal(size=shape).astype(np.float32)
 
-    design = Design(
-        name, FeedSettings(history=K, width=WIDTH, hidden=8, **settings), Sizes(20, 1, 1, 5, ITEMS), False
-    )
+    design = Design(name, FeedSettings(history=K, width=WIDTH, hidden=8, **settings), Sizes(20, 1, 1, 5, ITEMS), False)
     lengths = random.permutation(np.arange(ROWS * 2) % (K + 1)).reshape(ROWS, 2, 1)
     history = (random.integers(1, ITEMS, (ROWS, 2, K)) * (np.arange(K) < lengths)).astype(np.int32)
     none = Bag(np.zeros((ROWS, 0), np.int32), normal(ROWS, 0))
@@ -51,9 +49,7 @@ def slow_logit(design, w, tokens, inputs, row):
     settings = design.settings
 
     def f(item):
-        vector = w["F.bias"] + sum(
-            x * w["F.tokens"][t] for t, x in zip(*(p[item] for p in tokens), strict=True) if t
-        )
+        vector = w["F.bias"] + sum(x * w["F.tokens"][t] for t, x in zip(*(p[item] for p in tokens), strict=True) if t)
         for layer in range(1, design.depth):
             vector = vector + np.maximum(vector @ w[f"F.{layer}"] + w[f"F.{layer}.bias"], 0)
         return vector
@@ -66,11 +62,7 @@ def slow_logit(design, w, tokens, inputs, row):
         return np.average([f(item) for item in members], axis=0, weights=shares)
 
     def ctr(name):
-        return (
-            w[f"{name}.ctr"][0] * inputs.user_signals[row, USER_SIGNALS.index("user_rate")]
-            if settings.ctr
-            else 0
-        )
+        return w[f"{name}.ctr"][0] * inputs.user_signals[row, USER_SIGNALS.index("user_rate")] if settings.ctr else 0
 
     t, r0, r1 = f(inputs.item[row]), representative(0), representative(1)
     if design.name == "nlba":
@@ -115,10 +107,6 @@ def test_pooling_has_the_gradient_of_embedding_bag():
     seeded = torch.Generator().manual_seed(0)
     table, weight = (torch.randn(shape, generator=seeded, requires_grad=True) for shape in ((7, 5), (6, 4)))
     index = torch.randint(7, (6, 4), generator=seeded, dtype=torch.int32)
-    library = torch.nn.functional.embedding_bag(
-        index, table, mode="sum", per_sample_weights=weight, padding_idx=0
-    )
+    library = torch.nn.functional.embedding_bag(index, table, mode="sum", per_sample_weights=weight, padding_idx=0)
     ours = Learner(None).pool(table, index, weight)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(out.sin().sum(), [table, weight]) for out in (ours, library))
-    )
+    torch.testing.assert_close(*(torch.autograd.grad(out.sin().sum(), [table, weight]) for out in (ours, library)))

@@ -77,10 +77,7 @@ def test_opposite_histories_give_opposite_orders_at_once():
     rec.add_items({"item": ["r", "b"], "x": ["red", "blue"]})
     for user in (0, 1):
         rec.observe([{"user": f"new{user}", "item": n, "label": side[n] == user} for n in range(8)])
-    assert [rec.rank(user, ["r", "b"])["item"].to_list() for user in ("new0", "new1")] == [
-        ["r", "b"],
-        ["b", "r"],
-    ]
+    assert [rec.rank(user, ["r", "b"])["item"].to_list() for user in ("new0", "new1")] == [["r", "b"], ["b", "r"]]
 
 
 def test_an_item_with_no_features_warms_up_from_who_liked_it():
@@ -106,11 +103,7 @@ def test_auto_beats_the_baselines_on_a_feed_and_not_the_truth():
     report = dz.evaluate(feed.events, items=feed.items, models=["auto", "nlba", "trees"])
     test = feed.events.with_columns(feed.truth).tail(len(report.predictions))
     best = Resampler(test["user"]).auroc(test["label"].to_numpy(), test["truth"].to_numpy())[0]
-    assert (
-        max(auroc(report, model) for model in ("nlba", "trees", "popular", "user-rate"))
-        < auroc(report)
-        < best
-    )
+    assert max(auroc(report, model) for model in ("nlba", "trees", "popular", "user-rate")) < auroc(report) < best
 
 
 def test_noise_and_unique_columns_do_no_harm():
@@ -131,11 +124,7 @@ def test_likes_only_beats_popularity_where_tastes_differ():
 def test_likes_only_finds_nothing_in_random_likes():
     """If the counts gave the sampled negatives away, the validation loss would collapse."""
     random = np.random.default_rng(0)
-    likes = {
-        "user": random.integers(1000, size=6000),
-        "item": random.integers(200, size=6000),
-        "time": range(6000),
-    }
+    likes = {"user": random.integers(1000, size=6000), "item": random.integers(200, size=6000), "time": range(6000)}
     losses = dz.fit(likes, likes_only=True, negatives=8, epochs=2).describe()["validation_loss"]
     assert min(losses) > 0.95 * -(np.log(1 / 9) + 8 * np.log(8 / 9)) / 9
 

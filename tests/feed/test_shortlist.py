@@ -15,9 +15,7 @@ def test_a_large_catalogue_keeps_the_exact_best_and_new_items(model):
     kept = []
     for user in ("u1", "u2", "u3", "u4", "stranger"):
         found, exact = rec.recommend(user), rec.rank(user, cold["item"])
-        assert found["score"].to_numpy() == pytest.approx(
-            rec.rank(user, found["item"])["score"].to_numpy(), abs=1e-6
-        )
+        assert found["score"].to_numpy() == pytest.approx(rec.rank(user, found["item"])["score"].to_numpy(), abs=1e-6)
         kept.append((found["score"] >= exact["score"][9] - 1e-6).mean())
     assert np.mean(kept) >= 0.9
 

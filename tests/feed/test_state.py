@@ -46,9 +46,7 @@ def test_reading_is_what_was_known_strictly_before(rows, delay, window):
         for label in (0, 1):
             recent = own & (log.value == label) & (log.time >= now - (window or 99) * SECOND)
             assert [item for item in reading.history[row, label] if item] == list(log.item[recent][::-1][:3])
-        assert reading.user[row, USER_SIGNALS.index("user_count")] == pytest.approx(
-            np.log1p(own.sum()), abs=1e-5
-        )
+        assert reading.user[row, USER_SIGNALS.index("user_count")] == pytest.approx(np.log1p(own.sum()), abs=1e-5)
         decayed = (0.5 ** ((now - log.time[same_item]) / slow_life)).sum()
         found = reading.pair[row, PAIR_SIGNALS["counts"].index("item_count_slow")]
         assert found == pytest.approx(np.log1p(decayed), abs=1e-4)
@@ -61,9 +59,7 @@ def test_late_events_give_the_same_decayed_counts():
     in_order.update(log)
     shuffled.update(log.take(np.random.default_rng(0).permutation(30)))
     counted = USER_SIGNALS.index("user_gap")
-    assert shuffled.read(ask).user[0, :counted] == pytest.approx(
-        in_order.read(ask).user[0, :counted], abs=1e-4
-    )
+    assert shuffled.read(ask).user[0, :counted] == pytest.approx(in_order.read(ask).user[0, :counted], abs=1e-4)
 
 
 @pytest.mark.parametrize(("window", "eligible"), [(None, range(1, 41)), ("20s", range(21, 41))])
@@ -73,9 +69,7 @@ def test_uniform_sampling_gives_each_event_the_same_chance(window, eligible):
     state = make_state(log, history=4, sampling="uniform", window=window)
     state.update(log)
     rows = np.arange(1, users + 1, dtype=np.int32)
-    likes = state.read(Queries(rows, rows * 0, np.full(users, 41 * SECOND), Tokens.blank(users))).history[
-        :, 1
-    ]
+    likes = state.read(Queries(rows, rows * 0, np.full(users, 41 * SECOND), Tokens.blank(users))).history[:, 1]
     assert (np.diff(likes) < 0).all()
     assert set(likes.ravel()) == set(eligible)
     assert np.bincount(likes.ravel())[eligible] / users == pytest.approx(4 / len(eligible), abs=0.03)
@@ -92,7 +86,5 @@ def test_memory_stays_bounded_and_keeps_the_latest():
 
 def test_families_are_shared_as_often_as_texts_overlap():
     words = np.random.default_rng(0).integers(1, 2**32, (4000, 10), np.uint32)
-    shared = family_keys(np.ascontiguousarray(words[:, :9])) == family_keys(
-        np.ascontiguousarray(words[:, 1:])
-    )
+    shared = family_keys(np.ascontiguousarray(words[:, :9])) == family_keys(np.ascontiguousarray(words[:, 1:]))
     assert shared.mean(axis=0) == pytest.approx(0.8 ** np.array(BANDS), abs=0.03)

@@ -50,12 +50,7 @@ def _log(*columns):
     user, item, time, value = np.broadcast_arrays(*map(np.atleast_1d, columns))
     time = time.astype(np.int64)
     return Log(
-        user.astype(np.int32),
-        item.astype(np.int32),
-        time,
-        time,
-        value.astype(np.float32),
-        Tokens.blank(len(time)),
+        user.astype(np.int32), item.astype(np.int32), time, time, value.astype(np.float32), Tokens.blank(len(time))
     )
 
 
@@ -72,9 +67,7 @@ def simulate(users=300, items=80, taste=0.5, mood=0.3, binge=0.0, continuous=Fal
     genre = np.arange(items + 13) % GENRES
     quality = np.linspace(-0.7, 0.7, GENRES)[genre] + random.normal(0, 0.3, len(genre))
     value = 3 + quality[item] + random.normal(0, 0.5, users + 1)[user] + random.normal(0, 0.4, len(user))
-    value += taste * (
-        random.normal(size=(users + 1, 2))[user] * random.normal(size=(items + 1, 2))[item]
-    ).sum(1)
+    value += taste * (random.normal(size=(users + 1, 2))[user] * random.normal(size=(items + 1, 2))[item]).sum(1)
     value += mood * random.normal(size=(users + 1, 4))[user, visit]
     value += binge * random.normal(size=items + 1)[item] * (so_far >= 6)
     log = _log(user, item, day * DAY + so_far * DAY // 30, value if continuous else value.round().clip(1, 5))

@@ -20,9 +20,7 @@ from dayzero.ratings.table import DAY, tabulate
 
 def test_predictions_are_in_scale_for_anyone_at_any_time(world, model):
     model.resize(world.users + 1, world.items + 1)
-    grid = np.meshgrid(
-        [0, 1, world.users], [0, 1, world.items - 1, world.items], [-DAY * 9999, 0, DAY * 99999]
-    )
+    grid = np.meshgrid([0, 1, world.users], [0, 1, world.items - 1, world.items], [-DAY * 9999, 0, DAY * 99999])
     scores = model.score(world.ask(*(axis.ravel() for axis in grid)))
     assert scores.dtype == np.float32
     assert ((scores >= 1) & (scores <= 5)).all()
@@ -108,9 +106,7 @@ def test_odd_data_gives_scores_in_scale(world, name, oddity):
     changes = {"one level": {"value": log.value * 0 + 4}, "no time": {"time": log.time * 0}}
     log = log._replace(**(changes | {"huge values": {"value": log.value * 1e9}}).get(oddity, {}))
     tokens = Tokens.blank(world.items) if oddity == "no features" else world.tokens
-    scores = (
-        world._replace(train=log, tokens=tokens).fit(name, sweeps=8, passes=2).score(world.test.queries())
-    )
+    scores = world._replace(train=log, tokens=tokens).fit(name, sweeps=8, passes=2).score(world.test.queries())
     assert ((scores >= log.value.min()) & (scores <= log.value.max())).all()
 
 
@@ -144,9 +140,7 @@ def test_another_process_fits_the_same_model(world, fitted):
     settings = RatingSettings(**model.pack()[0]["settings"])
     data = ("auto", settings, world.train, world.tokens, world.tokens.index.max() + 1, world.users)
     given = pickle.dumps((data, queries))
-    output = subprocess.run(
-        [sys.executable, "-c", program], input=given, capture_output=True, check=True
-    ).stdout
+    output = subprocess.run([sys.executable, "-c", program], input=given, capture_output=True, check=True).stdout
     assert_array_equal(np.frombuffer(output, np.float32), model.score(queries))
 
 

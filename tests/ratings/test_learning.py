@@ -64,9 +64,7 @@ def test_the_blend_finds_the_weights():
     members = random.normal(size=(5000, 3)).astype(np.float32)
     ratings = members @ [0.7, 0.3, 0] + random.normal(0, 0.1, len(members))
     nothing = members[:, :0]
-    blend = Blend.fit(
-        np.full(3, 1 / 3), Opinions(members, nothing, nothing), ratings, np.arange(len(members))
-    )
+    blend = Blend.fit(np.full(3, 1 / 3), Opinions(members, nothing, nothing), ratings, np.arange(len(members)))
     np.testing.assert_allclose(blend.weights(), [0.7, 0.3, 0], atol=0.02)
 
 
@@ -77,9 +75,7 @@ def test_sparse_and_dense_neighbours_agree():
     weight, dense = random.uniform(-0.2, 0.8, (25, 3)).astype(np.float32), np.zeros((25, 6), np.float32)
     np.put_along_axis(dense, index, weight, axis=1)
     found = near_in_tokens(start, residual, (index[:20], weight[:20]), user, (index[20:], weight[20:]), 6)
-    np.testing.assert_allclose(
-        found, near_in_space(start, residual, dense[:20].T.copy(), user, dense[20:]), atol=1e-6
-    )
+    np.testing.assert_allclose(found, near_in_space(start, residual, dense[:20].T.copy(), user, dense[20:]), atol=1e-6)
     squares = np.square((dense[:7] @ dense[20]).clip(0))
     assert found[0, 0] == pytest.approx(squares @ residual[:7] / (squares.sum() + 0.5), abs=1e-5)
 

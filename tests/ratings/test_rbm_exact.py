@@ -26,15 +26,7 @@ VARIANTS = {
     "item side": {"side": "item", "frequency_weights": True},
 }
 RATE = 2e-6
-RATES = (
-    "rate",
-    "item_rate",
-    "user_rate",
-    "day_rate",
-    "frequency_rate",
-    "frequency_weight_rate",
-    "day_unit_rate",
-)
+RATES = ("rate", "item_rate", "user_rate", "day_rate", "frequency_rate", "frequency_weight_rate", "day_unit_rate")
 PLAIN = dict.fromkeys(RATES, RATE) | dict.fromkeys(
     ("decay", "day_unit_decay", "shrinkage", "bias_shrinkage", "level_sharing"), 0
 )
@@ -52,18 +44,14 @@ class Tiny:
         time, value, frequency = (np.tile(each, COPIES)[order] for each in (DAYS, SEEN, FREQUENCY))
         columns = user[order], item[order], time * DAY, value.astype(np.float32), frequency.astype(np.uint8)
         ratings = Ratings(offsets(user, user.max() + 1), *columns)
-        trainer = Trainer(
-            Training(ratings, Tokens.blank(item.max() + 1), 1, Scale.of(ratings.value)), settings
-        )
+        trainer = Trainer(Training(ratings, Tokens.blank(item.max() + 1), 1, Scale.of(ratings.value)), settings)
         self.trainer, self.batch = trainer, trainer.batch(1, COPIES + 1)
         random = np.random.default_rng(1)
         for layer in trainer.layers:
             layer.weights[:] = random.normal(0, 0.8, layer.weights.shape)
             layer.bias[:] = random.normal(0, 0.5, layer.bias.shape)
             layer.conditional[:] = random.normal(0, 0.5 * settings.conditional, layer.conditional.shape)
-            layer.gain[:] += random.normal(
-                0, 0.4 * settings.frequency_weights, (FREQUENCIES, len(layer.bias))
-            )
+            layer.gain[:] += random.normal(0, 0.4 * settings.frequency_weights, (FREQUENCIES, len(layer.bias)))
         self.biases = dict(
             zip(("user", "day", "item", "frequency"), trainer.user_biases + trainer.item_biases, strict=True)
         )
@@ -73,9 +61,7 @@ class Tiny:
             bias.values[bias.slot] = np.tile(random.normal(0, 0.4, (3, LEVELS)), (COPIES, 1))
         self.copies = [(0, [0, 1, 2])] + [(1, [0, 1]), (1, [2])] * bool(settings.day_units)
         self.states = list(product(range(LEVELS), repeat=3))
-        self.hiddens = np.array(list(product((0, 1), repeat=2 * len(self.copies)))).reshape(
-            -1, len(self.copies), 2
-        )
+        self.hiddens = np.array(list(product((0, 1), repeat=2 * len(self.copies)))).reshape(-1, len(self.copies), 2)
         joint = np.exp([[self.goodness(v, h) for h in self.hiddens] for v in self.states])
         self.joint, self.seen = joint / joint.sum(), self.states.index(tuple(SEEN))
 
@@ -126,15 +112,11 @@ def test_conditionals_match_enumeration(tiny):
         logits = np.array([tiny.visible_bias(r) for r in range(3)])
         add_logits(batch.hidden[0].layer, np.array([0, 3]), batch.visible, h[:1], logits)
         add_logits(batch.hidden[1].layer, batch.hidden[1].start[: days + 1], batch.visible, h[1:], logits)
-        np.testing.assert_allclose(
-            softmax(logits), np.tensordot(column / column.sum(), indicators, 1), atol=1e-5
-        )
+        np.testing.assert_allclose(softmax(logits), np.tensordot(column / column.sum(), indicators, 1), atol=1e-5)
 
     # One step of the chain samples from those two conditionals.
     after_one_step = np.tensordot(tiny.joint / tiny.joint.sum(0) @ given_data, indicators, 1)
-    np.testing.assert_allclose(
-        np.eye(LEVELS)[batch.softmax.sampled.reshape(-1, 3)].mean(0), after_one_step, atol=0.015
-    )
+    np.testing.assert_allclose(np.eye(LEVELS)[batch.softmax.sampled.reshape(-1, 3)].mean(0), after_one_step, atol=0.015)
 
 
 def test_a_long_chain_gives_the_exact_gradient(tiny):

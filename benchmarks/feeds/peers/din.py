@@ -42,9 +42,7 @@ class _Network:
 
     def __init__(self, task: Task, threads: int) -> None:
         torch.set_num_threads(threads)
-        (user_table, users), (item_table, items) = (
-            features.side_table(task, key) for key in ("user", "item")
-        )
+        (user_table, users), (item_table, items) = (features.side_table(task, key) for key in ("user", "item"))
         history = _last_likes(task, users, items + 1)
         inputs = {"user": users, "item": items + 1, "hist_item": history, "likes": (history > 0).sum(axis=1)}
         liked = SparseFeat("hist_item", len(item_table) + 1, WIDTH, embedding_name="item")
@@ -62,9 +60,7 @@ class _Network:
             codes = features.padded_codes(features.tokens(table), MAX_TOKENS)
             if codes.any():
                 inputs[name] = codes[rows]
-                columns.append(
-                    VarLenSparseFeat(SparseFeat(name, int(codes.max()) + 1, WIDTH), codes.shape[1])
-                )
+                columns.append(VarLenSparseFeat(SparseFeat(name, int(codes.max()) + 1, WIDTH), codes.shape[1]))
         self.inputs = {name: values.astype(np.float32) for name, values in inputs.items()}
         self.labels = task.events["label"].to_numpy().astype(np.float32)
         self.model = DIN(columns, ["item"], att_weight_normalization=True)

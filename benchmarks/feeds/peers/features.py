@@ -29,9 +29,7 @@ def side_table(task: Task, key: str) -> tuple[pl.DataFrame, np.ndarray]:
     """The "user" or "item" table, with a row for every id in the log, and each event's row in it."""
     table = task.items if key == "item" else task.users
     logged = task.events.select(key).unique(maintain_order=True)
-    table = (
-        logged if table is None else pl.concat([table, logged.join(table, key, how="anti")], how="diagonal")
-    )
+    table = logged if table is None else pl.concat([table, logged.join(table, key, how="anti")], how="diagonal")
     return table, task.events[key].cast(pl.Enum(table[key])).to_physical().to_numpy().astype(np.int64)
 
 

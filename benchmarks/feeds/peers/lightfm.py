@@ -54,9 +54,7 @@ class _Log:
         return model.fit_partial(interactions, **self.features, epochs=epochs, num_threads=self.threads)
 
     def predict(self, model: LightFM, rows: slice) -> np.ndarray:
-        logits = model.predict(
-            self.viewers[rows], self.items[rows], **self.features, num_threads=self.threads
-        )
+        logits = model.predict(self.viewers[rows], self.items[rows], **self.features, num_threads=self.threads)
         return expit(logits)
 
 

@@ -27,9 +27,7 @@ class _Likes:
 
     def __init__(self, task: Task) -> None:
         liked = task.events["label"].to_numpy() == 1
-        (user_table, users), (item_table, items) = (
-            features.side_table(task, key) for key in ("user", "item")
-        )
+        (user_table, users), (item_table, items) = (features.side_table(task, key) for key in ("user", "item"))
         self.users, self.items = users[liked], items[liked]
         self.times = task.events["time"].dt.cast_time_unit("us").to_numpy()[liked]
         self.user_rows = features.positions(user_table["user"])
@@ -72,9 +70,7 @@ class Popular(_Scorer):
 class Als(_Scorer):
     """Item factors frozen at `until`. A user with no like on a trained item gets the training counts."""
 
-    def __init__(
-        self, likes: _Likes, until: datetime, settings: tuple[int, float, float], threads: int
-    ) -> None:
+    def __init__(self, likes: _Likes, until: datetime, settings: tuple[int, float, float], threads: int) -> None:
         self.likes, self.settings = likes, settings
         stop = likes.before(until)
         self.counts = likes.counts(0, stop).astype(np.float32)

@@ -10,16 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 import dayzero as dz
-from dayzero.cli.options import (
-    AsJson,
-    Events,
-    Model,
-    NewItems,
-    NewUsers,
-    TestFrom,
-    key_values,
-    with_fit_options,
-)
+from dayzero.cli.options import AsJson, Events, Model, NewItems, NewUsers, TestFrom, key_values, with_fit_options
 from dayzero.files import check_writable
 
 if TYPE_CHECKING:
@@ -37,12 +28,8 @@ _MODELS = (
     "For ratings: auto, rbm, bellkor, factors or bias."
 )
 Context = Annotated[list[str] | None, Option(metavar="COLUMN=VALUE", help="The query's context.")]
-At = Annotated[
-    str | None, Option(metavar="TIME", help="The query's moment. Default: just after the newest event.")
-]
-TableOut = Annotated[
-    Path | None, Option("--output", "-o", help="A .csv, .parquet or .jsonl file. Default: print CSV.")
-]
+At = Annotated[str | None, Option(metavar="TIME", help="The query's moment. Default: just after the newest event.")]
+TableOut = Annotated[Path | None, Option("--output", "-o", help="A .csv, .parquet or .jsonl file. Default: print CSV.")]
 
 
 @app.command()
@@ -63,9 +50,7 @@ def fit(
     options: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
     model: Annotated[str, Option(help=_MODELS)] = "auto",
-    until: Annotated[
-        str | None, Option(metavar="TIME", help="Learn only from events known before this.")
-    ] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Learn only from events known before this.")] = None,
 ) -> None:
     """Learn a model from a log, and save it."""
     check_writable(output, inputs=[events, options.get("items"), options.get("users")])
@@ -81,9 +66,7 @@ def evaluate(
     model: Annotated[list[str] | None, Option(help=f"Repeat to compare: {_MODELS}")] = None,
     test_from: TestFrom = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
-    predictions: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the first model's predictions.")
-    ] = None,
+    predictions: Annotated[Path | None, Option(metavar="FILE", help="Write the first model's predictions.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure models on the latest part of a log, beside cheap baselines."""
@@ -107,11 +90,7 @@ def tune(
 ) -> None:
     """Search for settings on the validation period. Run it again to go on."""
     check_writable(output, inputs=[events, options.get("items"), options.get("users")])
-    _show(
-        dz.tune(
-            events, model=model, output=output, budget=budget, trials=trials, test_from=test_from, **options
-        )
-    )
+    _show(dz.tune(events, model=model, output=output, budget=budget, trials=trials, test_from=test_from, **options))
 
 
 @app.command()
@@ -120,9 +99,7 @@ def predict(
     pairs: Annotated[Path, Argument(help="Rows of user and item, with time and context if wanted.")],
     items: NewItems = None,
     users: NewUsers = None,
-    events: Annotated[
-        Path | None, Option(help="Later events. A pair sees those known before its time.")
-    ] = None,
+    events: Annotated[Path | None, Option(help="Later events. A pair sees those known before its time.")] = None,
     distribution: Annotated[bool, Option("--distribution", help="Ratings: add each level's chance.")] = False,
     output: TableOut = None,
 ) -> None:
@@ -134,18 +111,14 @@ def predict(
 @app.command()
 def recommend(
     model: Model,
-    user: Annotated[
-        list[str] | None, Option(metavar="ID", help="Repeat for several. Default: every user.")
-    ] = None,
+    user: Annotated[list[str] | None, Option(metavar="ID", help="Repeat for several. Default: every user.")] = None,
     k: Annotated[int, Option("-k", min=1, help="Items for each user.")] = 10,
     items: NewItems = None,
     users: NewUsers = None,
     events: Annotated[Path | None, Option(help="Later events to count first.")] = None,
     context: Context = None,
     at: At = None,
-    where: Annotated[
-        list[str] | None, Option(metavar="COLUMN=A|B", help="Only items of a category or tag.")
-    ] = None,
+    where: Annotated[list[str] | None, Option(metavar="COLUMN=A|B", help="Only items of a category or tag.")] = None,
     max_age: Annotated[str | None, Option(metavar="DURATION", help="Only items this new.")] = None,
     output: TableOut = None,
 ) -> None:
@@ -154,14 +127,8 @@ def recommend(
     recommender = _load(model, items, users)
     if events:
         recommender.catch_up(events)
-    only = {
-        "where": {name: each.split("|") for name, each in key_values(where, "--where").items()},
-        "max_age": max_age,
-    }
-    _write(
-        recommender.recommend_all(user or None, k, context=key_values(context, "--context"), at=at, **only),
-        output,
-    )
+    only = {"where": {name: each.split("|") for name, each in key_values(where, "--where").items()}, "max_age": max_age}
+    _write(recommender.recommend_all(user or None, k, context=key_values(context, "--context"), at=at, **only), output)
 
 
 @app.command()
@@ -176,10 +143,7 @@ def explain(
 ) -> None:
     """Say which past likes, skips and other signals moved a score."""
     check_writable(output, inputs=[model, items])
-    _write(
-        [_load(model, items, None).explain(user, item, context=key_values(context, "--context"), at=at)],
-        output,
-    )
+    _write([_load(model, items, None).explain(user, item, context=key_values(context, "--context"), at=at)], output)
 
 
 @app.command()

@@ -11,16 +11,12 @@ from typer import Argument, Option
 
 from dayzero.errors import InputError
 
-Events = Annotated[
-    Path, Argument(help="The log: user, item, time, and label or rating. CSV, Parquet or JSON Lines.")
-]
+Events = Annotated[Path, Argument(help="The log: user, item, time, and label or rating. CSV, Parquet or JSON Lines.")]
 Model = Annotated[Path, Argument(help="A model file from `dayzero fit`.")]
 NewItems = Annotated[Path | None, Option(help="Items to add first.")]
 NewUsers = Annotated[Path | None, Option(help="Users' features to add first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-TestFrom = Annotated[
-    str | None, Option(metavar="TIME", help="Where the test starts. Default: the last fifth.")
-]
+TestFrom = Annotated[str | None, Option(metavar="TIME", help="Where the test starts. Default: the last fifth.")]
 
 
 def _data(metavar: str | None, text: str, *names: str) -> Any:
@@ -34,22 +30,14 @@ def _training(metavar: str, text: str, *names: str) -> Any:
 def _fit_arguments(
     items: Annotated[Path | None, _data("FILE", "One row for each item: its id and any features.")] = None,
     users: Annotated[Path | None, _data("FILE", "One row for each user: its id and any features.")] = None,
-    context: Annotated[
-        list[str] | None, _data("COLUMN", "An events column known when the item is shown.")
-    ] = None,
-    column: Annotated[
-        list[str] | None, _data("ROLE=NAME", "Which column is the user, item, time, label...")
-    ] = None,
+    context: Annotated[list[str] | None, _data("COLUMN", "An events column known when the item is shown.")] = None,
+    column: Annotated[list[str] | None, _data("ROLE=NAME", "Which column is the user, item, time, label...")] = None,
     kind: Annotated[
         list[str] | None, _data("COLUMN=KIND", "text, category, tags, number, time, vector, ignore.")
     ] = None,
     positive: Annotated[str | None, _data("RULE", "What counts as a like, such as 'rating>=4'.")] = None,
-    likes_only: Annotated[
-        bool, _data(None, "The log has no skips. Scores then only rank.", "--likes-only")
-    ] = False,
-    live_window: Annotated[
-        str | None, _data("DURATION", "With --likes-only: how long an item stays live.")
-    ] = None,
+    likes_only: Annotated[bool, _data(None, "The log has no skips. Scores then only rank.", "--likes-only")] = False,
+    live_window: Annotated[str | None, _data("DURATION", "With --likes-only: how long an item stays live.")] = None,
     label_delay: Annotated[str | None, _data("DURATION", "How late outcomes are known, such as 10m.")] = None,
     time_format: Annotated[str | None, _data("FORMAT", "How times are spelled, such as '%d/%m/%Y'.")] = None,
     encoding: Annotated[str | None, _data("NAME", "The encoding of text files. Default: UTF-8.")] = None,
@@ -57,12 +45,8 @@ def _fit_arguments(
     validate_from: Annotated[
         str | None, _training("TIME", "Stop by the rows from here. Default: the last tenth.")
     ] = None,
-    settings: Annotated[
-        Path | None, _training("FILE", "Settings as JSON, such as `dayzero tune` writes.")
-    ] = None,
-    set_: Annotated[
-        list[str] | None, _training("KEY=VALUE", "One model setting, such as history=64.", "--set")
-    ] = None,
+    settings: Annotated[Path | None, _training("FILE", "Settings as JSON, such as `dayzero tune` writes.")] = None,
+    set_: Annotated[list[str] | None, _training("KEY=VALUE", "One model setting, such as history=64.", "--set")] = None,
     seed: Annotated[int | None, _training("N", "Seeds every random choice. Default: 0.")] = None,
 ) -> dict[str, Any]:
     """The keyword arguments of `dayzero.fit`."""
@@ -70,10 +54,7 @@ def _fit_arguments(
     chosen = _read_settings(given.pop("settings", None)) | key_values(given.pop("set_", None), "--set")
     if taken := chosen.keys() & {"events", "model", "models", "until", "test", "test_from", "items", "users"}:
         raise InputError(f'"{taken.pop()}" is not a model setting. Give it as an option of its own.')
-    roles, kinds = (
-        key_values(given.pop("column", None), "--column"),
-        key_values(given.pop("kind", None), "--kind"),
-    )
+    roles, kinds = (key_values(given.pop("column", None), "--column"), key_values(given.pop("kind", None), "--kind"))
     return chosen | given | {"columns": roles, "kinds": kinds}
 
 

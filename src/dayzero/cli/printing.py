@@ -26,9 +26,7 @@ def _has_parts(value: Any) -> bool:
 
 def _in_words(value: Any, separator: str = ", ") -> str:
     if isinstance(value, dict):
-        return separator.join(
-            f"{key}: {_in_words(part)}" for key, part in value.items() if part not in ({}, [], None)
-        )
+        return separator.join(f"{key}: {_in_words(part)}" for key, part in value.items() if part not in ({}, [], None))
     if isinstance(value, list):
         return separator.join(map(_in_words, value))
     return f"{value:.4g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)

@@ -97,9 +97,7 @@ def read_pairs(table: Table) -> pl.DataFrame:
         {
             "user": values.ids(table, table.need("user")),
             "item": values.ids(table, table.need("item")),
-            "time": times(table, time)
-            if time
-            else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
+            "time": times(table, time) if time else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
             "row": table.numbers,
         }
         | {CONTEXT + name: table.frame[column] for name, column in context.items() if column}
@@ -108,9 +106,7 @@ def read_pairs(table: Table) -> pl.DataFrame:
 
 def context_table(frame: pl.DataFrame, name: str, options: DataOptions) -> Table:
     """The context columns of events or pairs, under their own names."""
-    columns = [
-        column.alias(column.name.removeprefix(CONTEXT)) for column in frame if column.name.startswith(CONTEXT)
-    ]
+    columns = [column.alias(column.name.removeprefix(CONTEXT)) for column in frame if column.name.startswith(CONTEXT)]
     return Table(pl.DataFrame(columns), name, frame["row"], options)
 
 
@@ -132,7 +128,7 @@ def _outcomes(table: Table, task: Task) -> tuple[str, pl.Series]:
     if table.options.likes_only:
         return "(every row is a like)", pl.ones(len(table.frame), pl.Float32, eager=True)
     two_valued = ", ".join(column.name for column in table.frame if column.drop_nulls().n_unique() == 2)
-    table.lacks(
+    return table.lacks(
         table.options.columns.get("label", "label"),
         f"Columns with two values: {two_valued or 'none'}. Name the label with --column label=NAME, "
         "make one with --positive, or use --likes-only if every row is a like.",

@@ -108,17 +108,12 @@ class Features:
         return Tokens(key, np.where(self.vocabulary[found] == key, found, 0).astype(np.int32), weight)
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        facts = {
-            "columns": [column.model_dump() for column in self.columns],
-            "text_encoder": self.text_encoder,
-        }
+        facts = {"columns": [column.model_dump() for column in self.columns], "text_encoder": self.text_encoder}
         return facts, {"vocabulary": self.vocabulary}
 
     @classmethod
     def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        return cls(
-            [Column(**column) for column in facts["columns"]], arrays["vocabulary"], facts["text_encoder"]
-        )
+        return cls([Column(**column) for column in facts["columns"]], arrays["vocabulary"], facts["text_encoder"])
 
 
 def _encode(table: Table, columns: list[Column]) -> tuple[Array, Array]:

@@ -23,9 +23,7 @@ def infer_kind(column: pl.Series, time_format: str | None) -> Kind:
     if isinstance(dtype, pl.List | pl.Array):
         if dtype.inner.is_nested():
             return "ignore"
-        return (
-            "vector" if dtype.inner.is_float() or (dtype == pl.Array and dtype.inner.is_numeric()) else "tags"
-        )
+        return "vector" if dtype.inner.is_float() or (dtype == pl.Array and dtype.inner.is_numeric()) else "tags"
     if dtype in (pl.Date, pl.Datetime):
         return "time"
     if plain(column.name) in _TAG_NAMES:
@@ -44,10 +42,7 @@ def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
         return "category" if text.str.contains(r"^0\d").any() else "number"  # 007 is a code
     if text.str.contains(_LIST_OF_DECIMALS).all():
         return "vector"
-    if (
-        text.str.contains(r"\d").all()
-        and not time_readings(text.unique().sort().head(200), time_format)[0].has_nulls()
-    ):
+    if text.str.contains(r"\d").all() and not time_readings(text.unique().sort().head(200), time_format)[0].has_nulls():
         return "time"
     if text.str.contains(r"^\[.*\]$").all():
         return "tags"

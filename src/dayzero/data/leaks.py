@@ -28,9 +28,7 @@ def lifetime_totals(items: Entities, events: Events) -> dict[str, str]:
     found = {}
     for name in numbers:
         known = totals.with_columns(column=floats(table, name)).drop_nulls()
-        ranks = known.select(
-            pl.corr("column", count, method="spearman").fill_nan(0).alias(count) for count in counts
-        )
+        ranks = known.select(pl.corr("column", count, method="spearman").fill_nan(0).alias(count) for count in counts)
         count, strength = max(ranks.row(0, named=True).items(), key=lambda pair: pair[1] or 0)
         if len(known) >= _FEWEST_ITEMS and strength > _RANK_CORRELATION:
             found[name] = f"tracks each item's final count of {count} (rank correlation {strength:.2f})"

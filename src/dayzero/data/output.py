@@ -33,9 +33,7 @@ def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], separator: str = 
     for number, block in enumerate(blocks):
         nested = [column for column in block if column.dtype.is_nested()]
         block = block.with_columns(pl.Series(c.name, map(str, c.to_list()), pl.String) for c in nested)
-        block = block.with_columns(
-            _as_plain_text(cs.string(include_categorical=True).cast(pl.String)).name.keep()
-        )
+        block = block.with_columns(_as_plain_text(cs.string(include_categorical=True).cast(pl.String)).name.keep())
         block.columns = pl.select(_as_plain_text(pl.lit(pl.Series(block.columns)))).to_series().to_list()
         file.write(block.write_csv(separator=separator, include_header=number == 0).encode())
 

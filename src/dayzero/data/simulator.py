@@ -9,49 +9,14 @@ import polars as pl
 from dayzero.errors import InputError
 
 SUBJECTS = {
-    "space": [
-        "Mars rover",
-        "lunar base",
-        "solar probe",
-        "comet mission",
-        "orbital telescope",
-        "rocket booster",
-    ],
-    "cooking": [
-        "sourdough loaf",
-        "ramen broth",
-        "lemon tart",
-        "chili oil",
-        "mushroom risotto",
-        "cast iron pan",
-    ],
-    "football": [
-        "cup final",
-        "transfer window",
-        "penalty shootout",
-        "youth squad",
-        "title race",
-        "derby match",
-    ],
+    "space": ["Mars rover", "lunar base", "solar probe", "comet mission", "orbital telescope", "rocket booster"],
+    "cooking": ["sourdough loaf", "ramen broth", "lemon tart", "chili oil", "mushroom risotto", "cast iron pan"],
+    "football": ["cup final", "transfer window", "penalty shootout", "youth squad", "title race", "derby match"],
     "money": ["interest rate", "housing market", "index fund", "pension plan", "bond yield", "tax return"],
     "music": ["jazz quartet", "vinyl revival", "debut album", "summer festival", "synth pop", "opera season"],
     "health": ["sleep study", "flu vaccine", "marathon diet", "back pain cure", "heart scan", "yoga routine"],
-    "software": [
-        "compiler bug",
-        "database index",
-        "Python release",
-        "cloud outage",
-        "code review",
-        "kernel patch",
-    ],
-    "travel": [
-        "night train",
-        "island ferry",
-        "alpine trail",
-        "desert road trip",
-        "city hostel",
-        "budget airline",
-    ],
+    "software": ["compiler bug", "database index", "Python release", "cloud outage", "code review", "kernel patch"],
+    "travel": ["night train", "island ferry", "alpine trail", "desert road trip", "city hostel", "budget airline"],
 }
 _FRAMES = (
     "Why the {} matters",
@@ -116,9 +81,7 @@ def simulate(
     logit = bias + eagerness[user] + quality[item] + taste + patience[user] * (np.log(minutes[item]) - 1.5)
     truth = 1 / (1 + np.exp(-logit + 0.4 * np.log1p((time - published[item]) / (span / 40)) - 0.25))
 
-    titles = pl.Series(
-        [each.format(name) for names in SUBJECTS.values() for name in names for each in _FRAMES]
-    )
+    titles = pl.Series([each.format(name) for names in SUBJECTS.values() for name in names for each in _FRAMES])
     user_ids, item_ids = _named("u", users), _named("a", items)
     label = (random.random(events) < truth).astype(np.int8)
     favourite = (np.cos(1) * first_taste + np.sin(1) * later_taste).argmax(axis=1)

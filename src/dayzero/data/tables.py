@@ -33,9 +33,7 @@ class Table:
 
     def take(self, rows: pl.Series) -> "Table":
         frame = self.frame[rows] if self.frame.width else self.frame
-        return replace(
-            self, frame=frame, numbers=self.numbers[rows], ids=None if self.ids is None else self.ids[rows]
-        )
+        return replace(self, frame=frame, numbers=self.numbers[rows], ids=None if self.ids is None else self.ids[rows])
 
     def filter(self, keep: pl.Series) -> "Table":
         return self.take(keep.arg_true())
@@ -50,8 +48,7 @@ class Table:
         found = roles.candidates(role, self.frame.columns, self.options)
         if len(found) > 1:
             raise InputError(
-                f"{self.name}: {' and '.join(found)} could each be the {role}. "
-                f"Choose with --column {role}=NAME."
+                f"{self.name}: {' and '.join(found)} could each be the {role}. Choose with --column {role}=NAME."
             )
         return found[0] if found else None
 
@@ -134,13 +131,9 @@ def _read_separated(text: str, options: DataOptions) -> tuple[pl.DataFrame, int]
         cells = [cell for cell in next(csv.reader([lines[line][:20_000]], delimiter=separator)) if cell]
         return roles.recognised(cells, options) + (len(cells) > 1), -line, len(cells)
 
-    header, separator = max(
-        ((line, each) for line in range(len(lines)) for each in _SEPARATORS), key=as_header
-    )
+    header, separator = max(((line, each) for line in range(len(lines)) for each in _SEPARATORS), key=as_header)
     frame = pl.read_csv(text.encode(), separator=separator, skip_lines=header, infer_schema=False)
     # A column with no name is a saved index or a trailing separator.
     named = [name for name in frame.columns if name.strip() and not name.startswith("_duplicated_")]
-    cells = [
-        pl.nth(frame.columns.index(n)).str.strip_chars().replace("", None).alias(n.strip()) for n in named
-    ]
+    cells = [pl.nth(frame.columns.index(n)).str.strip_chars().replace("", None).alias(n.strip()) for n in named]
     return frame.select(cells), header + 2

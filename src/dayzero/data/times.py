@@ -65,9 +65,7 @@ def _parse(text: pl.Series, formats: list[str]) -> pl.Series:
         if parsed.null_count() == text.null_count():
             break
         try:
-            read = text.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False).dt.epoch(
-                "us"
-            )
+            read = text.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False).dt.epoch("us")
         except pl.exceptions.PolarsError as error:
             raise InputError(f'--time-format "{spelling}": {str(error).splitlines()[0]}') from None
         parsed = parsed.fill_null(read.set(read < _EARLIEST, None))  # "24" is not the year 24
@@ -84,23 +82,17 @@ def _from_numbers(column: pl.Series, numbers: pl.Series) -> pl.Series:
     size = float(numbers.abs().median() or 0)  # type: ignore[arg-type]
     if size >= 1e17:
         return whole // 1000
-    return (
-        (numbers * (1e6 if size < 1e11 else 1e3 if size < 1e14 else 1)).round().cast(pl.Int64, strict=False)
-    )
+    return (numbers * (1e6 if size < 1e11 else 1e3 if size < 1e14 else 1)).round().cast(pl.Int64, strict=False)
 
 
 def moment(value: Moment, what: str) -> int:
     """One time given as an argument."""
     if isinstance(value, datetime):
-        return (
-            value.replace(tzinfo=None) - (value.utcoffset() or timedelta()) - _EPOCH
-        ) // timedelta.resolution
+        return (value.replace(tzinfo=None) - (value.utcoffset() or timedelta()) - _EPOCH) // timedelta.resolution
     try:
         return int(times(read_table({what: [value]}, what, DataOptions()), what)[0])
     except (InputError, TypeError, IndexError):
-        raise InputError(
-            f'{what} "{value}" is not a time. Write it like 2024-01-31 or 2024-01-31T09:30.'
-        ) from None
+        raise InputError(f'{what} "{value}" is not a time. Write it like 2024-01-31 or 2024-01-31T09:30.') from None
 
 
 def as_datetime(time: int) -> datetime:

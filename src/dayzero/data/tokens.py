@@ -29,8 +29,7 @@ def listed(column: pl.Series) -> pl.Series:
     if not column.dtype.is_nested():
         text = as_text(column).str.strip_chars("[] ")
         column = text.str.split("|").zip_with(
-            text.str.contains("|", literal=True).fill_null(False),
-            text.str.replace_all(";", ",").str.split(","),
+            text.str.contains("|", literal=True).fill_null(False), text.str.replace_all(";", ",").str.split(",")
         )
     tag = pl.element().str.normalize("NFKC").str.to_lowercase().str.strip_chars(" '\"")
     return column.cast(pl.List(pl.String)).list.eval(tag.filter(tag != "").unique().sort())

@@ -4,7 +4,6 @@ import numbers
 import operator
 import re
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -40,8 +39,7 @@ def as_id(value: object) -> str:
 def as_ids(values: Iterable[object]) -> list[str]:
     if isinstance(values, str):
         raise InputError(f'Give a list of ids, such as ["{values}"], not one id.')
-    ids: list[Any] = values if type(values) is list else list(values)
-    return ids if set(map(type, ids)) == {str} else [as_id(value) for value in ids]
+    return [value if type(value) is str else as_id(value) for value in values]
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -46,16 +46,12 @@ def matrix(table: Table, name: str, length: int | None = None) -> Array:
         column = column.cast(pl.String).str.extract_all(r"[^\[\]\s,;|]+")
     text, column = column, column.cast(pl.List(pl.Float64), strict=False)
     if text.dtype == pl.List(pl.String):
-        table.refuse(
-            name, column.list.drop_nulls().list.len() != text.list.len(), "is not a list of numbers."
-        )
+        table.refuse(name, column.list.drop_nulls().list.len() != text.list.len(), "is not a list of numbers.")
     lengths = column.list.len().fill_null(0)
     present = lengths > 0
     if length is None:
         length = int(lengths.filter(present).mode().min() or 0)  # type: ignore[arg-type]
-    table.refuse(
-        name, present & (lengths != length), f"is not a vector of {length} numbers, as the others are."
-    )
+    table.refuse(name, present & (lengths != length), f"is not a vector of {length} numbers, as the others are.")
     vectors = np.full((len(column), length), np.nan)
     if present.any():
         vectors[present.to_numpy()] = column.filter(present).explode().to_numpy().reshape(-1, length)

@@ -65,17 +65,11 @@ def evaluate(
         slices, calibration = pl.DataFrame(scorer.slices(predictions)), scorer.calibration(predictions)
     return Report(
         parts.protocol + (ranking.protocol if ranking else ""),
-        {
-            name: {metric: Estimate.of(values) for metric, values in own.items()}
-            for name, own in metrics.items()
-        },
+        {name: {metric: Estimate.of(values) for metric, values in own.items()} for name, own in metrics.items()},
         slices,
         calibration,
         rows.select(
-            "user",
-            "item",
-            pl.col("time").cast(pl.Datetime("us")),
-            prediction=pl.Series(predictions[names[0]]),
+            "user", "item", pl.col("time").cast(pl.Datetime("us")), prediction=pl.Series(predictions[names[0]])
         ),
         training.summary,
     )

@@ -41,18 +41,14 @@ class Resampler:
 
     def mean(self, values: Array, keep: Array | None = None) -> Array:
         keep = np.ones(len(values), bool) if keep is None else keep
-        totals, counts = (
-            np.bincount(self.user[keep], part, len(self.weights)) for part in (values[keep], None)
-        )
+        totals, counts = (np.bincount(self.user[keep], part, len(self.weights)) for part in (values[keep], None))
         with np.errstate(invalid="ignore"):
             return np.einsum("u,ur->r", totals, self.weights) / np.einsum("u,ur->r", counts, self.weights)  # type: ignore[no-any-return]
 
     def auroc(self, label: Array, score: Array, keep: Array | None = None) -> Array:
         rows = np.arange(len(label)) if keep is None else np.flatnonzero(keep)
         rows = rows[np.argsort(score[rows])]
-        return _weighted_auroc(
-            score[rows].astype(np.float64), label[rows] == 1, self.user[rows], self.weights
-        )
+        return _weighted_auroc(score[rows].astype(np.float64), label[rows] == 1, self.user[rows], self.weights)
 
     def user_auroc(self, label: Array, score: Array) -> Array:
         """The mean of each user's own AUROC, weighted by rows, over users with both classes."""
@@ -60,10 +56,7 @@ class Resampler:
         ranks = pl.col("score").rank().filter("like").sum()
         own = ((ranks - likes * (likes + 1) / 2) / (likes * skips)).over("user")
         by_row = (
-            pl.DataFrame({"user": self.user, "like": label == 1, "score": score})
-            .select(own)
-            .to_series()
-            .to_numpy()
+            pl.DataFrame({"user": self.user, "like": label == 1, "score": score}).select(own).to_series().to_numpy()
         )
         return self.mean(by_row, np.isfinite(by_row))
 

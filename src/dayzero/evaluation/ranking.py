@@ -32,12 +32,8 @@ class Ranking:
         assert split.later is not None
         items, self._window = split.known.items, window
         log = pl.concat([split.known.events.frame, split.later.frame], how="diagonal_relaxed")
-        published = pl.DataFrame({"item": items.ids, "known_at": items.published - 1}).filter(
-            items.published != NEVER
-        )
-        activity = pl.concat([log.select("user", "item", "known_at"), published], how="diagonal").sort(
-            "known_at"
-        )
+        published = pl.DataFrame({"item": items.ids, "known_at": items.published - 1}).filter(items.published != NEVER)
+        activity = pl.concat([log.select("user", "item", "known_at"), published], how="diagonal").sort("known_at")
         self._names = activity["item"].unique().sort()
         self._item = self._names.search_sorted(activity["item"]).to_numpy()
         self._user = activity["user"].fill_null("").cast(pl.Categorical)
@@ -73,7 +69,4 @@ class Ranking:
             recall.append(len(places) / tied)
             gain.append(places.sum() / tied)
         resampler = Resampler(self.likes["user"])
-        return {
-            f"recall@{TOP}": resampler.mean(np.array(recall)),
-            f"ndcg@{TOP}": resampler.mean(np.array(gain)),
-        }
+        return {f"recall@{TOP}": resampler.mean(np.array(recall)), f"ndcg@{TOP}": resampler.mean(np.array(gain))}

@@ -44,8 +44,7 @@ class Report:
         """Everything but the predictions, ready for JSON. A figure that the rows cannot give is None."""
         metrics = {
             model: {
-                name: {k: v if math.isfinite(v) else None for k, v in e._asdict().items()}
-                for name, e in own.items()
+                name: {k: v if math.isfinite(v) else None for k, v in e._asdict().items()} for name, e in own.items()
             }
             for model, own in self.metrics.items()
         }

@@ -60,6 +60,4 @@ def with_gains(metrics: dict[str, Metrics]) -> dict[str, Metrics]:
         return metrics
     base = metrics["base"]["auroc"]
     with np.errstate(divide="ignore", invalid="ignore"):
-        return {
-            model: own | {"gain_over_base": 100 * (own["auroc"] / base - 1)} for model, own in metrics.items()
-        }
+        return {model: own | {"gain_over_base": 100 * (own["auroc"] / base - 1)} for model, own in metrics.items()}

@@ -24,9 +24,7 @@ def earlier_counts(split: Split) -> pl.DataFrame:
         past, rows = past.with_columns(time=0), rows.with_columns(time=1)
     rows = rows.with_row_index().sort("time")
     for role in ("item", "user"):
-        moments = past.group_by(role, "time").agg(
-            count=pl.len(), total=pl.col("value").cast(pl.Float64).sum()
-        )
+        moments = past.group_by(role, "time").agg(count=pl.len(), total=pl.col("value").cast(pl.Float64).sum())
         running = moments.sort("time").with_columns(pl.col("count", "total").cum_sum().over(role))
         running = running.rename({"count": f"{role}_events", "total": f"{role}_total"})
         rows = rows.join_asof(running, on="time", by=role, allow_exact_matches=False, check_sortedness=False)

@@ -54,17 +54,13 @@ def at_time(data: Dataset, cut: int) -> Split:
     known, test = events.filter(pl.col("known_at") < cut), events.filter(pl.col("time") >= cut)
     if not (known and test):
         side = "from then on" if known else "known before then"
-        raise InputError(
-            f"The test starts at {when}, and {events.name} has no events {side}. Move --test-from."
-        )
+        raise InputError(f"The test starts at {when}, and {events.name} has no events {side}. Move --test-from.")
     protocol = (
         f"Fitted on {len(known):,} events known before {when}. "
         f"The {len(test):,} later ones were replayed: each was scored before it was learned."
     )
     known = replace(known, name=f"{events.name} before {when}")
-    return Split(
-        replace(data, events=known), test, events.filter(pl.col("known_at") >= cut).in_order(), protocol
-    )
+    return Split(replace(data, events=known), test, events.filter(pl.col("known_at") >= cut).in_order(), protocol)
 
 
 def _held_out_ratings(data: Dataset, given: Events | None) -> Split:
@@ -72,17 +68,11 @@ def _held_out_ratings(data: Dataset, given: Events | None) -> Split:
         return Split(data, given, None, f"Tested on the {len(given):,} ratings of {given.name}.")
     count = pl.len().over("user")
     # Ties fall by a hash, so that with no times the test does not consist of the highest ids.
-    place = (
-        pl.struct("time", pl.struct("user", "item").hash(), "value")
-        .rank("ordinal", descending=True)
-        .over("user")
-    )
+    place = pl.struct("time", pl.struct("user", "item").hash(), "value").rank("ordinal", descending=True).over("user")
     held = (count >= _FEWEST_RATINGS) & (place <= (count // 10).clip(1))
     known, test = data.events.filter(~held), data.events.filter(held)
     if not test:
-        raise InputError(
-            f"{known.name}: no user has {_FEWEST_RATINGS} ratings, so none can be held out. Give --test."
-        )
+        raise InputError(f"{known.name}: no user has {_FEWEST_RATINGS} ratings, so none can be held out. Give --test.")
     protocol = (
         f"Held out the latest tenth of the ratings of each user who has {_FEWEST_RATINGS} or more: "
         f"{len(test):,} of {len(data.events):,}."

@@ -59,9 +59,7 @@ class Judge:
             core = self.training.fit(model, settings, progress)
         if self._ranking and later:
             return list(self._ranking.metrics(replaying(core, later))[f"ndcg@{TOP}"])
-        scores = self._resampler.auroc(
-            test.frame["value"].to_numpy(), core.predict(test.frame, test.name, later)
-        )
+        scores = self._resampler.auroc(test.frame["value"].to_numpy(), core.predict(test.frame, test.name, later))
         if np.isnan(scores[0]):
             raise InputError("The validation period holds only one class. Move --validate-from.")
         return list(scores)
@@ -102,9 +100,7 @@ def tune(
     judge = Judge(parts)
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     journal = optuna.storages.journal.JournalFileBackend(str(Path(f"{output}.trials")))
-    job = json.dumps(
-        [model, fixed, data_options.model_dump(), judge.training.summary, len(parts.test)], default=str
-    )
+    job = json.dumps([model, fixed, data_options.model_dump(), judge.training.summary, len(parts.test)], default=str)
     study = optuna.create_study(
         storage=optuna.storages.JournalStorage(journal),
         study_name=xxhash.xxh3_64_hexdigest(job.encode()),  # other data or options start another search
@@ -113,14 +109,10 @@ def tune(
     )
     study.sampler = optuna.samplers.TPESampler(seed=len(study.trials), n_startup_trials=5)
     uses_history = model in ("auto", *PAPER_MODELS)
-    space = {
-        key: each for key, each in SPACE.items() if key not in fixed and (uses_history or key != "history")
-    }
+    space = {key: each for key, each in SPACE.items() if key not in fixed and (uses_history or key != "history")}
 
     def attempt(trial: Any) -> float:
-        scores = judge(
-            model, fixed | {key: trial.suggest_categorical(key, each) for key, each in space.items()}
-        )
+        scores = judge(model, fixed | {key: trial.suggest_categorical(key, each) for key, each in space.items()})
         trial.set_user_attr("scores", scores)
         logger.info(f"Trial {trial.number + 1}: {scores[0]:.4f} with {trial.params}")
         return scores[0]
@@ -139,9 +131,7 @@ def tune(
     if "history" in space:
         best["history"] = _smallest_history(study, judge, model, best, began + seconds)
     with replacing(output) as draft:
-        draft.write_text(
-            json.dumps(checked(FeedSettings, best).model_dump(mode="json", exclude_unset=True), indent=2)
-        )
+        draft.write_text(json.dumps(checked(FeedSettings, best).model_dump(mode="json", exclude_unset=True), indent=2))
     return dict(json.loads(Path(output).read_text()))
 
 

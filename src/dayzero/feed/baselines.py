@@ -30,9 +30,7 @@ class Rate:
     def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
         if self.design.name == "popular":
             return inputs.pair_signals[:, ITEM_SIGNALS.index("item_rate_slow")]  # type: ignore[no-any-return]
-        return inputs.user_signals[:, USER_SIGNALS.index("user_rate")] + np.zeros(
-            len(inputs.item), np.float32
-        )  # type: ignore[no-any-return]
+        return inputs.user_signals[:, USER_SIGNALS.index("user_rate")] + np.zeros(len(inputs.item), np.float32)  # type: ignore[no-any-return]
 
     def forget(self, user: int) -> None:
         """Nothing here is about one user."""
@@ -70,13 +68,7 @@ class Trees(Rate):
         def report(step: Any) -> None:
             progress("Growing trees", step.iteration + 1, step.end_iteration)
 
-        options = {
-            "objective": "binary",
-            "learning_rate": 0.08,
-            "num_leaves": 31,
-            "lambda_l2": 1,
-            "verbose": -1,
-        }
+        options = {"objective": "binary", "learning_rate": 0.08, "num_leaves": 31, "lambda_l2": 1, "verbose": -1}
         options |= {"seed": design.settings.seed, "deterministic": True, "force_row_wise": True}
         trial = lightgbm.train(
             *(options, data(slice(validate_from)), _MOST_TREES, [data(slice(validate_from, None))]),
@@ -94,15 +86,10 @@ class Trees(Rate):
     def _table(self, vectors: Floats, inputs: Inputs) -> Floats:
         item, columns = vectors[inputs.item], [inputs.user_signals, inputs.pair_signals]
         history = inputs.history.reshape(-1, inputs.history.shape[-1])
-        means = _unit(_pool(vectors, history, np.ones(history.shape, np.float32))).reshape(
-            -1, 2, item.shape[1]
-        )
+        means = _unit(_pool(vectors, history, np.ones(history.shape, np.float32))).reshape(-1, 2, item.shape[1])
         similarity = (means * item[:, None]).sum(-1)
         columns += [item, similarity, np.diff(similarity)]
-        columns += [
-            _pool(self.axes["user"], *inputs.user_tokens),
-            _pool(self.axes["context"], *inputs.context),
-        ]
+        columns += [_pool(self.axes["user"], *inputs.user_tokens), _pool(self.axes["context"], *inputs.context)]
         return np.hstack([np.broadcast_to(part, (len(item), part.shape[1])) for part in columns])
 
     def pack(self) -> dict[str, Array]:

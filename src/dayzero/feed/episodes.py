@@ -60,9 +60,7 @@ class Episodes:
         positions = (random.permutation(blocks)[:, None] + np.arange(block)).ravel()
         return by_user[positions[(positions >= 0) & (positions < len(rows))]]  # type: ignore[no-any-return]
 
-    def batches(
-        self, order: Array, size: int, dropout: float, random: np.random.Generator
-    ) -> Iterator[Batch]:
+    def batches(self, order: Array, size: int, dropout: float, random: np.random.Generator) -> Iterator[Batch]:
         places = np.zeros(len(self.item_tokens.index), np.int32)
         for rows in np.array_split(order, max(round(len(order) / size), 1)):
             inputs = self.inputs(rows)
@@ -91,19 +89,12 @@ def _renumber(candidates: Rows, history: Rows, places: Rows) -> Rows:
 def _thinned(tokens: Tokens, items: Rows, dropout: float, seed: int) -> tuple[Rows, Floats]:
     """These items' tokens, less a random share, moved to the left so that pooling meets no gaps."""
     shape = len(items), tokens.index.shape[1]
-    index, weight, boost = (
-        np.zeros(shape, np.int32),
-        np.zeros(shape, np.float32),
-        np.float32(1 / (1 - dropout)),
-    )
+    index, weight, boost = (np.zeros(shape, np.int32), np.zeros(shape, np.float32), np.float32(1 / (1 - dropout)))
     for row in range(len(items)):
         item, size = np.uint32(items[row]), np.uint32(0)
         for slot in range(shape[1]):
             if tokens.index[item, slot]:
-                index[row, size], weight[row, size] = (
-                    tokens.index[item, slot],
-                    tokens.weight[item, slot] * boost,
-                )
+                index[row, size], weight[row, size] = (tokens.index[item, slot], tokens.weight[item, slot] * boost)
                 size += np.uint32(uniform(seed, row * shape[1] + slot) >= dropout)
         if size < shape[1]:
             index[row, size] = 0

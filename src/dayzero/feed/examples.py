@@ -10,9 +10,7 @@ from dayzero.feed.settings import FeedSettings
 
 def impressions(log: Log, settings: FeedSettings) -> Examples:
     """The log's likes, and `keep_skips` of its skips."""
-    kept = (log.value == 1) | (
-        np.random.default_rng(settings.seed).random(len(log.value)) < settings.keep_skips
-    )
+    kept = (log.value == 1) | (np.random.default_rng(settings.seed).random(len(log.value)) < settings.keep_skips)
     rows = np.flatnonzero(kept)
     rows = rows[np.argsort(log.time[rows], kind="stable")]
     offset = np.full(len(rows), -np.log(settings.keep_skips), np.float32)
@@ -35,9 +33,7 @@ def likes_against_live_items(log: Log, published: Times, window: int, settings: 
     likes = np.argsort(log.time, kind="stable")
     stop, start = np.searchsorted(when, log.time[likes]), np.searchsorted(when, log.time[likes] - window)
     random = np.random.default_rng(settings.seed)
-    items, chances = _sample(
-        what, start, stop, log.item[likes], random.random((len(likes), settings.negatives))
-    )
+    items, chances = _sample(what, start, stop, log.item[likes], random.random((len(likes), settings.negatives)))
 
     pairs = log.user.astype(np.int64) << 32 | log.item
     by_pair = np.lexsort((log.time, pairs))
@@ -77,13 +73,6 @@ def _sample(activity: Array, start: Array, stop: Array, liked: Array, draws: Arr
             item = liked[like]
             if column:
                 draw = 2 * draws[like, column - 1]
-                item = (
-                    live[int(draw * size)]
-                    if draw < 1
-                    else activity[left + int((draw - 1) * (entered - left))]
-                )
-            items[like, column], chances[like, column] = (
-                item,
-                (1 / size + counts[item] / (entered - left)) / 2,
-            )
+                item = live[int(draw * size)] if draw < 1 else activity[left + int((draw - 1) * (entered - left))]
+            items[like, column], chances[like, column] = (item, (1 / size + counts[item] / (entered - left)) / 2)
     return items, chances

@@ -41,9 +41,7 @@ def by_removal(logit: Callable[[Reading], float], reading: Reading, blank: Readi
     return parts + events
 
 
-def lwa_terms(
-    net: Layers, design: Design, vectors: Floats, item: int, reading: Reading, logit: float
-) -> list[Reason]:
+def lwa_terms(net: Layers, design: Design, vectors: Floats, item: int, reading: Reading, logit: float) -> list[Reason]:
     """Equation 5 is a sum with one term for each past event, so these add up to the logit exactly."""
     history = reading.history[0]
     shares = history_shares(net, design, reading.history)[0]

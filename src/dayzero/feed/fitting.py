@@ -69,9 +69,7 @@ def empty_state(design: Design, material: Material) -> State:
 
 def choose_examples(design: Design, material: Material) -> Examples:
     if design.likes_only:
-        examples = likes_against_live_items(
-            material.log, material.published, material.live_window, design.settings
-        )
+        examples = likes_against_live_items(material.log, material.published, material.live_window, design.settings)
         advice = "A like counts only if its item was published or liked within --live-window before it."
     else:
         examples, advice = impressions(material.log, design.settings), "A few thousand give useful scores."

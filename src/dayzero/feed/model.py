@@ -4,7 +4,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, Times, grown, prefixed, under
+from dayzero.arrays import Array, Floats, Rows, Times, grown, kernel, prefixed, under
 from dayzero.engine import Log, Queries, Reason, Tokens
 from dayzero.feed.baselines import Rate, Trees
 from dayzero.feed.explanation import by_removal, lwa_terms
@@ -13,6 +13,7 @@ from dayzero.feed.network.design import Design, Inputs, Sizes
 from dayzero.feed.network.network import HEADS, Network
 from dayzero.feed.settings import PAPER_MODELS, FeedSettings
 from dayzero.feed.shortlist import EXACT_UP_TO, Shortlist
+from dayzero.feed.state.gaussian import chance
 from dayzero.feed.state.state import Detail, State
 from dayzero.feed.state.tables import Reading
 
@@ -31,9 +32,7 @@ class Predictor(Protocol):
 def state_needs(design: Design) -> tuple[Detail, int]:
     """How much of State a model reads, and its history size."""
     name = design.name
-    detail: Detail = (
-        "learners" if name == "auto" else "user" if name in (*PAPER_MODELS, "user-rate") else "counts"
-    )
+    detail: Detail = "learners" if name == "auto" else "user" if name in (*PAPER_MODELS, "user-rate") else "counts"
     return detail, design.settings.history if name in ("auto", "trees", *PAPER_MODELS) else 0
 
 
@@ -43,6 +42,7 @@ class FeedModel:
     ) -> None:
         self.predictor, self.state, self.vectors, self.user_tokens = predictor, state, vectors, user_tokens
         self.facts, self._shortlist = facts, Shortlist(state.tables.item_counts["total"].sum(axis=1))
+        self._offset = float(facts["offset"])
         self._users, self._items = len(user_tokens.index), len(vectors)
 
     def resize(self, users: int, items: int) -> None:
@@ -69,7 +69,7 @@ class FeedModel:
         self._shortlist.touch(log.item)
 
     def score(self, queries: Queries) -> Floats:
-        return self._chances(self.logits(queries))
+        return _chances(self._offset, self.logits(queries))
 
     def logits(self, queries: Queries) -> Floats:
         if len(queries.item) <= _CHUNK:
@@ -80,7 +80,7 @@ class FeedModel:
     def replay(self, log: Log, queries: Queries) -> Floats:
         scores = np.zeros(len(queries.item), np.float32)
         for rows, reading in self.state.replay(log, queries):
-            scores[rows] = self._chances(self._logits(queries.take(rows), reading))
+            scores[rows] = _chances(self._offset, self._logits(queries.take(rows), reading))
         self._shortlist.touch(log.item)
         return scores
 
@@ -94,22 +94,18 @@ class FeedModel:
 
         if np.count_nonzero(allowed) <= EXACT_UP_TO + 20 * k or self.predictor.design.name == "user-rate":
             rows = np.flatnonzero(allowed).astype(np.int32)
-            return rows, self._chances(logits(rows))
+            return rows, _chances(self._offset, logits(rows))
         rows, found = self._shortlist.search(allowed, k, describe, logits)
-        return rows, self._chances(found)
+        return rows, _chances(self._offset, found)
 
     def explain(self, query: Queries) -> list[Reason]:
         def logit(reading: Reading) -> float:
-            return float(self._logits(query, reading)[0] + self.facts["offset"])
+            return float(self._logits(query, reading)[0] + self._offset)
 
         reading, predictor = self.state.read(query), self.predictor
         if isinstance(predictor, Network) and predictor.design.name == "lwa":
-            return lwa_terms(
-                predictor.layers, predictor.design, self.vectors, query.item[0], reading, logit(reading)
-            )
-        return by_removal(
-            logit, reading, self.state.read(query._replace(user=query.user * 0, item=query.item * 0))
-        )
+            return lwa_terms(predictor.layers, predictor.design, self.vectors, query.item[0], reading, logit(reading))
+        return by_removal(logit, reading, self.state.read(query._replace(user=query.user * 0, item=query.item * 0)))
 
     def history(self, user: int, time: int) -> tuple[Rows, Floats]:
         asker = Queries(np.array([user], np.int32), np.zeros(1, np.int32), np.array([time]), Tokens.blank(1))
@@ -117,24 +113,17 @@ class FeedModel:
         return history[history != 0], np.nonzero(history)[0].astype(np.float32)
 
     def release(self, rows: Rows) -> Rows:
-        rows = self.state.release(
-            rows[rows >= self.predictor.design.sizes.items]
-        )  # training rows may have weights
+        rows = self.state.release(rows[rows >= self.predictor.design.sizes.items])  # training rows may have weights
         self.vectors[rows] = self.vectors[0]
         self._shortlist.touch(rows)
         return rows
 
     def _logits(self, queries: Queries, reading: Reading) -> Floats:
         user, known = queries.user, self.predictor.design.sizes.users
-        user_tokens = Bag(
-            self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0)
-        )
+        user_tokens = Bag(self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0))
         context = Bag(queries.context.index, queries.context.weight)
         inputs = Inputs(queries.item, *reading, user * (user < known), user_tokens, context)
         return self.predictor.logits(self.vectors, inputs)
-
-    def _chances(self, logits: Floats) -> Floats:
-        return 1 / (1 + np.exp(np.minimum(-self.facts["offset"] - logits, 80)))  # type: ignore[no-any-return]
 
     def forget(self, user: int) -> None:
         self.state.forget(user)
@@ -166,9 +155,7 @@ class FeedModel:
 
     @classmethod
     def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        design = Design(
-            facts["name"], FeedSettings(**facts["settings"]), Sizes(**facts["sizes"]), facts["likes_only"]
-        )
+        design = Design(facts["name"], FeedSettings(**facts["settings"]), Sizes(**facts["sizes"]), facts["likes_only"])
         kind = Network if design.name in HEADS else Trees if design.name == "trees" else Rate
         return cls(
             kind.unpack(design, under("predictor", arrays)),
@@ -177,3 +164,11 @@ class FeedModel:
             Bag(arrays["user_index"], arrays["user_weight"]),
             facts["facts"],
         )
+
+
+@kernel
+def _chances(offset: float, logits: Floats) -> Floats:
+    out = np.empty(len(logits), np.float32)
+    for row in range(len(logits)):
+        out[row] = chance(offset + logits[row])
+    return out

@@ -23,9 +23,7 @@ def _affinity(reason: str, *groups: str) -> Part:
 
 
 PARTS = {
-    "user": Part(
-        "how readily this user likes things, lately and overall", ("user_",), (("user_bias", _LOGITS),)
-    ),
+    "user": Part("how readily this user likes things, lately and overall", ("user_",), (("user_bias", _LOGITS),)),
     "item": Part("the item's age and how it has fared", ("item_",), (("item_bias", _LOGITS),)),
     "diet": Part("the sort of items that this user usually meets", ("diet_",)),
     "factors": Part(
@@ -33,9 +31,7 @@ PARTS = {
         ("factors_",),
         tuple((name, (name.replace("factors", "logit"),)) for name in _PAIR if name.startswith("factors_")),
     ),
-    "taste": Part(
-        "this user's broad taste in content", ("taste_match",), (("taste_match", ("taste_logit",)),)
-    ),
+    "taste": Part("this user's broad taste in content", ("taste_match",), (("taste_match", ("taste_logit",)),)),
     "words": _affinity("this user's past reactions to the same words", "text"),
     "attributes": _affinity(
         "this user's past reactions to the same tags, categories or numbers", "tags", "category", "number"
@@ -51,10 +47,7 @@ def leave_out(part: Part, reading: Reading, blank: Reading) -> None:
     """Make a part's signals those of `blank`, a stranger's reading of an unknown item."""
     columns = {
         name: (signals[:, at], neutral[0, at])
-        for names, signals, neutral in (
-            (USER_SIGNALS, reading.user, blank.user),
-            (_PAIR, reading.pair, blank.pair),
-        )
+        for names, signals, neutral in ((USER_SIGNALS, reading.user, blank.user), (_PAIR, reading.pair, blank.pair))
         for at, name in enumerate(names[: signals.shape[1]])
     }
     for term, logits in part.terms:

@@ -28,9 +28,7 @@ class Shortlist:
         self._sketch = np.zeros((0, 0), np.int8)
         self._stale = np.zeros(0, bool)
         self._added = np.zeros(0, np.int32)
-        self._busy = np.searchsorted(np.cumsum(events), np.linspace(1, events.sum(), _LATEST)).astype(
-            np.int32
-        )
+        self._busy = np.searchsorted(np.cumsum(events), np.linspace(1, events.sum(), _LATEST)).astype(np.int32)
         self._busy = self._busy[self._busy < len(events)]
         self._centre = self._scale = np.zeros(0, np.float32)
         self._built = self._cursor = 0
@@ -62,10 +60,7 @@ class Shortlist:
             chosen = best if number else np.union1d(best[::2], np.arange(0, len(pool), _POOL // _SAMPLE))
             chosen = chosen[~scored[chosen]]
             scored[chosen] = True
-            rows, scores = (
-                np.concatenate([rows, pool[chosen]]),
-                np.concatenate([scores, logits(pool[chosen])]),
-            )
+            rows, scores = (np.concatenate([rows, pool[chosen]]), np.concatenate([scores, logits(pool[chosen])]))
         order = np.argsort(rows)
         return rows[order], scores[order]
 
@@ -73,15 +68,11 @@ class Shortlist:
         if items > 2 * self._built:  # the scales no longer suit the catalogue
             sample = describe(np.arange(0, items, max(items // 5000, 1), dtype=np.int32))
             self._centre = sample.mean(axis=0)
-            reach = np.maximum(
-                sample.std(axis=0) / _STEPS_PER_SPREAD, np.abs(sample - self._centre).max(axis=0) / 100
-            )
+            reach = np.maximum(sample.std(axis=0) / _STEPS_PER_SPREAD, np.abs(sample - self._centre).max(axis=0) / 100)
             self._scale = 1 / np.maximum(reach, np.float32(1e-3))
             self._sketch, self._built = np.zeros((0, sample.shape[1]), np.int8), 0
         self._sketch, self._stale = grown(self._sketch, items), grown(self._stale, items)
-        self._stale[self._built : items] = self._stale[self._cursor : min(self._cursor + _RENEWED, items)] = (
-            True
-        )
+        self._stale[self._built : items] = self._stale[self._cursor : min(self._cursor + _RENEWED, items)] = True
         self._built, self._cursor = items, (self._cursor + _RENEWED) % items
         stale = np.flatnonzero(self._stale).astype(np.int32)
         for rows in np.array_split(stale, len(stale) // _BUILD_CHUNK + 1):
@@ -103,9 +94,7 @@ class Shortlist:
         bar = np.quantile(guess, max(1 - size / np.count_nonzero(allowed), 0))
         # Whole numbers make the scan several times faster.
         unit = np.abs(weights).max() / 30_000 + 1e-30
-        rows, guesses = _scan(
-            self._sketch, np.rint(weights / unit).astype(np.int16), allowed, int(bar / unit) - 128
-        )
+        rows, guesses = _scan(self._sketch, np.rint(weights / unit).astype(np.int16), allowed, int(bar / unit) - 128)
         return rows if len(rows) <= 2 * size else np.sort(rows[np.argpartition(-guesses, size)[:size]])
 
 

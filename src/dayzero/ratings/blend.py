@@ -87,8 +87,7 @@ def _ridge(design: Array, target: Array, fold: Array) -> Array:
 
     def error(penalty: float) -> float:
         fits = (
-            solve(penalty, grams.sum(0) - gram, pulls.sum(0) - pull)
-            for gram, pull in zip(grams, pulls, strict=True)
+            solve(penalty, grams.sum(0) - gram, pulls.sum(0) - pull) for gram, pull in zip(grams, pulls, strict=True)
         )
         return float(sum(np.square(y - x @ fit).sum() for (x, y), fit in zip(parts, fits, strict=True)))
 

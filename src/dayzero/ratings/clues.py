@@ -41,9 +41,7 @@ class Clues(NamedTuple):
             audience = damping * (rated.T @ (rated @ (damping * np.linalg.qr(audience)[0])))
         debut = np.full(training.items, -NEVER)
         np.minimum.at(debut, ratings.item, ratings.time)
-        return cls(
-            counts, debut, float(training.scale.levels[-1]), rarity.astype(np.float32), _unit(audience)
-        )
+        return cls(counts, debut, float(training.scale.levels[-1]), rarity.astype(np.float32), _unit(audience))
 
     def context(self, asked: Asked) -> Floats:
         """[queries, 7]. As logs: the user's count, the item's count, the pause since the user's last rating
@@ -52,9 +50,7 @@ class Clues(NamedTuple):
         past, user, item = asked.history, asked.user, known(asked.item, len(self.counts))
         counts = np.diff(past.start)[user]
         place = positions(past.start, past.time, user, asked.time)
-        pause = np.where(
-            place > past.start[user], (asked.time - np.append(past.time, 0)[place - 1]) / MINUTE, 1e6
-        )
+        pause = np.where(place > past.start[user], (asked.time - np.append(past.time, 0)[place - 1]) / MINUTE, 1e6)
         age = ((asked.time - self.debut[item]) / DAY).clip(0)
         tops = np.bincount(past.user, past.value == self.top, past.users)[user] / (counts + 1)
         logs = np.log1p([counts, self.counts[item], pause, age])
@@ -63,9 +59,7 @@ class Clues(NamedTuple):
     def neighbours(self, asked: Asked, factors: Factors, residual: Floats) -> Floats:
         """[queries, 12]: what `factors` missed on the user's ratings that are most like the one asked."""
         past, user, tokens = asked.history, asked.user, asked.tokens
-        columns = [
-            near_in_time(past.start, residual, user, positions(past.start, past.time, user, asked.time))
-        ]
+        columns = [near_in_time(past.start, residual, user, positions(past.start, past.time, user, asked.time))]
         rated, wanted = (self._weighted(tokens.take(item)) for item in (past.item, asked.item))
         columns.append(near_in_tokens(past.start, residual, rated, user, wanted, len(self.rarity)))
         for before, now in (

@@ -75,23 +75,16 @@ class Ensemble(NamedTuple):
         if self.scale.binned:
             machines = any(isinstance(member, Machine) for member in self.members.values())
             used = "the RBMs and for distributions" if machines else "distributions"
-            notes.append(
-                f"The scale is continuous. It was binned into {len(self.scale.levels)} levels for {used}."
-            )
+            notes.append(f"The scale is continuous. It was binned into {len(self.scale.levels)} levels for {used}.")
         if len(self.members) > 1 and not len(self.blend.slopes):
             notes.append("Too few users have 5 ratings for a probe, so the blend has its default weights.")
         if self.settings.contest:
-            notes.append(
-                "Contest rules: frequency counts the whole day, and the RBMs saw the pairs to be asked."
-            )
+            notes.append("Contest rules: frequency counts the whole day, and the RBMs saw the pairs to be asked.")
         return notes
 
     def pack(self, arrays: dict[str, Array]) -> dict[str, Any]:
         """Add the arrays to `arrays`, and return the rest."""
-        facts = {
-            part: flatten(getattr(self, part), part, arrays)
-            for part in ("settings", "scale", "clues", "blend")
-        }
+        facts = {part: flatten(getattr(self, part), part, arrays) for part in ("settings", "scale", "clues", "blend")}
         members = [
             {"name": name, "kind": type(member).__name__, "facts": flatten(member, f"member{number}", arrays)}
             for number, (name, member) in enumerate(self.members.items())
@@ -108,12 +101,4 @@ class Ensemble(NamedTuple):
             for number, member in enumerate(facts["members"])
         }
         settings, scale = part("settings", RatingSettings), part("scale", Scale)
-        return cls(
-            facts["name"],
-            settings,
-            scale,
-            members,
-            part("clues", Clues),
-            part("blend", Blend),
-            facts["probe"],
-        )
+        return cls(facts["name"], settings, scale, members, part("clues", Clues), part("blend", Blend), facts["probe"])

@@ -27,10 +27,7 @@ def training_set(log: Log, pairs: Queries | None, tokens: Tokens, vocabulary: in
         asked_user, asked_item, asked_time = np.broadcast_arrays(pairs.user, pairs.item, pairs.time)
         named = (asked_user > 0) & (asked_item > 0)
         user, item = np.append(user, asked_user[named]), np.append(item, asked_item[named])
-        time, value = (
-            np.append(time, asked_time[named]),
-            np.append(value, np.full(named.sum(), np.nan, np.float32)),
-        )
+        time, value = (np.append(time, asked_time[named]), np.append(value, np.full(named.sum(), np.nan, np.float32)))
     order = latest(user, item, time, value)
     ratings = tabulate(int(user.max()) + 1, user[order], item[order], time[order], value[order], contest)
     scale = Scale.of(ratings.rated().value)
@@ -83,9 +80,7 @@ def _train(runs: list[Run], training: Training, stage: str, progress: Progress) 
     done, total = count(1), sum(run.steps for run in runs)
     members: dict[str, Member] = {}
     for run in runs:
-        members.update(
-            zip(run.names, run.fit(training, lambda: progress(stage, next(done), total)), strict=True)
-        )
+        members.update(zip(run.names, run.fit(training, lambda: progress(stage, next(done), total)), strict=True))
     return members
 
 

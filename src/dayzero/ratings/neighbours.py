@@ -71,11 +71,7 @@ def near_in_tokens(
                 for place in range(index.shape[1]):
                     if weight[entry, place]:
                         token = index[entry, place]
-                        before[links], owner[links], strength[links] = (
-                            head[token],
-                            entry - low,
-                            weight[entry, place],
-                        )
+                        before[links], owner[links], strength[links] = (head[token], entry - low, weight[entry, place])
                         head[token] = links
                         links += 1
         cosine[: high - low] = 0

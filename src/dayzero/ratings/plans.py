@@ -40,9 +40,7 @@ def _factors(name: str, settings: RatingSettings) -> Run:
 
 def _machines(settings: RatingSettings, snapshots: dict[str, int]) -> Run:
     stops = list(snapshots.values())
-    return Run(
-        list(snapshots), max(stops), lambda training, tick: fit_machines(training, settings, stops, tick)
-    )
+    return Run(list(snapshots), max(stops), lambda training, tick: fit_machines(training, settings, stops, tick))
 
 
 def _bellkor(settings: RatingSettings) -> list[Run]:
@@ -73,9 +71,7 @@ def _bellkor(settings: RatingSettings) -> list[Run]:
 def _auto(settings: RatingSettings) -> list[Run]:
     return [
         _factors("factors", settings),
-        _factors(
-            "ordinal factors", settings.but(ordinal=True, rank=2 * settings.rank + 1, seed=settings.seed + 1)
-        ),
+        _factors("ordinal factors", settings.but(ordinal=True, rank=2 * settings.rank + 1, seed=settings.seed + 1)),
         _machines(settings.but(side="user"), {"rbm": settings.passes}),
         _machines(settings.but(side="item", day_units=0), {"item rbm": settings.passes}),
         _bias(),

@@ -37,12 +37,7 @@ class Ratings(NamedTuple):
             return self
         user = self.user[keep]
         return Ratings(
-            offsets(user, self.users),
-            user,
-            self.item[keep],
-            self.time[keep],
-            self.value[keep],
-            self.frequency[keep],
+            offsets(user, self.users), user, self.item[keep], self.time[keep], self.value[keep], self.frequency[keep]
         )
 
     def rated(self) -> "Ratings":

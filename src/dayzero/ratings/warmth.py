@@ -27,12 +27,8 @@ class Warmth(NamedTuple):
     @classmethod
     def of(cls, ratings: Ratings, items: int) -> Self:
         fitted = np.bincount(ratings.item, minlength=items).astype(np.int32)
-        means = (np.bincount(ratings.item, ratings.value, items) + _PRIOR * ratings.value.mean()) / (
-            fitted + _PRIOR
-        )
-        above = np.bincount(
-            ratings.user, ratings.value - means.astype(np.float32)[ratings.item], ratings.users
-        )
+        means = (np.bincount(ratings.item, ratings.value, items) + _PRIOR * ratings.value.mean()) / (fitted + _PRIOR)
+        above = np.bincount(ratings.user, ratings.value - means.astype(np.float32)[ratings.item], ratings.users)
         leniency = (above / (np.diff(ratings.start) + _PRIOR)).astype(np.float32)
         return cls(leniency, fitted, np.zeros_like(fitted), np.zeros(items))
 
@@ -44,9 +40,7 @@ class Warmth(NamedTuple):
         new = np.isnan(entries.fitted) & ~np.isnan(entries.value)
         reference = np.where(new, self.leniency[known(user, len(self.leniency))], entries.fitted)
         np.add.at(self.arrivals, entries.item[new], sign)
-        np.add.at(
-            self.total, entries.item, sign * np.nan_to_num(entries.value - reference).astype(np.float64)
-        )
+        np.add.at(self.total, entries.item, sign * np.nan_to_num(entries.value - reference).astype(np.float64))
 
     def moved(self, item: Rows) -> Array:
         return np.asarray((self.arrivals[item] > 0) | (np.abs(self.total[item]) > 1e-9))

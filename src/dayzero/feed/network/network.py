@@ -66,7 +66,8 @@ class Network:
     def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
         """Uses up the inputs' signals."""
         standardise(inputs.user_signals, *self.scales[0])
-        standardise(inputs.pair_signals, *self.scales[1])
+        if inputs.pair_signals.size:
+            standardise(inputs.pair_signals, *self.scales[1])
         members = HEADS[self.design.name](self.layers, self.design, vectors, inputs)
         return members[:, 0] if members.shape[1] == 1 else members.mean(axis=1)  # type: ignore[no-any-return]
 

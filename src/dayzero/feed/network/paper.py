@@ -82,9 +82,7 @@ def nlba(net: Layers, design: Design, vectors: Tensor, inputs: Inputs) -> Tensor
     means = representatives(net, design, vectors, inputs.history)
 
     def bias(name: str, width: int) -> Tensor:
-        return net.linear(name, means, width) + known_bias(
-            net, design, inputs, name, width, design.settings.ctr
-        )
+        return net.linear(name, means, width) + known_bias(net, design, inputs, name, width, design.settings.ctr)
 
     hidden = net.rows(vectors, inputs.item)
     for layer in range(layers):
@@ -108,6 +106,4 @@ def mf(net: Layers, design: Design, vectors: Tensor, inputs: Inputs) -> Tensor:
     """MF: PROD-BASE plus the inner product of F(t) and a vector learned for each training user."""
     user = Bag(inputs.user[:, None], net.xp.ones_like(inputs.user[:, None], dtype=net.xp.float32))
     taste = net.embed("users", user, design.sizes.users, design.settings.width)
-    return base(net, design, vectors, inputs, design.settings.ctr) + net.dot(
-        net.rows(vectors, inputs.item), taste
-    )
+    return base(net, design, vectors, inputs, design.settings.ctr) + net.dot(net.rows(vectors, inputs.item), taste)

@@ -40,9 +40,7 @@ class Trainer:
             {"params": [tokens], "weight_decay": settings.token_decay},
             {"params": [weight for weight in self.net.weights.values() if weight is not tokens]},
         ]
-        self._optimiser = torch.optim.AdamW(
-            groups, betas=(0.9, 0.99), weight_decay=settings.weight_decay, fused=True
-        )
+        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=settings.weight_decay, fused=True)
 
     def batches(self, rows: Array) -> Iterator[Batch]:
         settings = self.design.settings
@@ -56,9 +54,7 @@ class Trainer:
         logits = HEADS[self.design.name](net, self.design, vectors, batch.inputs) + batch.offset[:, None]
         if net is self.averaged:
             logits = logits.mean(1, keepdim=True)
-        return binary_cross_entropy_with_logits(
-            logits, torch.broadcast_to(batch.label[:, None], logits.shape)
-        )  # type: ignore[arg-type]
+        return binary_cross_entropy_with_logits(logits, torch.broadcast_to(batch.label[:, None], logits.shape))  # type: ignore[arg-type]
 
     def step(self, batch: Batch, pace: float = 1) -> None:
         rate, loss = self.design.settings.learning_rate, self._loss(self.net, batch)
@@ -100,18 +96,14 @@ def standardised(episodes: Episodes) -> tuple[Scale, Scale]:
     return scales
 
 
-def train(
-    design: Design, episodes: Episodes, validate_from: int, progress: Progress
-) -> tuple[Network, list[float]]:
+def train(design: Design, episodes: Episodes, validate_from: int, progress: Progress) -> tuple[Network, list[float]]:
     """The network and its validation loss at each check. Rows from `validate_from` on decide when to stop."""
     scales = standardised(episodes)
     older, latest = np.split(np.arange(len(episodes.examples.label)), [validate_from])
     trainer = Trainer(design, episodes, len(older))
     curve = _until_no_better(trainer, older, latest, progress)
     # The newest rows say most about the future, so they are learned last, beside as many older ones.
-    rows = np.concatenate(
-        [episodes.shuffled(older, design.settings.block, trainer.random)[: len(latest)], latest]
-    )
+    rows = np.concatenate([episodes.shuffled(older, design.settings.block, trainer.random)[: len(latest)], latest])
     steps = max(round(len(rows) / trainer.batch_size), 1)
     for done, batch in enumerate(trainer.batches(rows)):
         trainer.step(batch, pace=1 - done / steps)

@@ -25,11 +25,7 @@ _USER_VARIANCES, _ITEM_VARIANCES = (0.6, 0.05, 0.02), (0.0, 0.5, 0.0)  # of the 
 COPIES = len(_FACTOR_VARIANCE)
 
 USER_SIGNALS = ("user_bias", "user_conformity", "user_fame_slope", "user_doubt")
-SIGNALS = (
-    "item_bias",
-    "item_doubt",
-    *(f"{what}_{n}" for n in range(COPIES) for what in ("logit", "factors")),
-)
+SIGNALS = ("item_bias", "item_doubt", *(f"{what}_{n}" for n in range(COPIES) for what in ("logit", "factors")))
 
 
 def priors() -> tuple[Array, Array]:
@@ -87,9 +83,7 @@ def read(user: Array, item: Array, fame: float, offset: float, out: Floats) -> f
 
 
 @step
-def update(
-    users: Array, items: Array, fame: float, offset: float, label: int, work: Floats
-) -> tuple[float, float]:
+def update(users: Array, items: Array, fame: float, offset: float, label: int, work: Floats) -> tuple[float, float]:
     """One step for both sides. Returns the first copy's logit before the step, and its slope."""
     logit = slope = 0.0
     for copy in range(COPIES - 1, -1, -1):

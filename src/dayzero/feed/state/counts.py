@@ -16,10 +16,7 @@ COUNTS = np.dtype(
         ("total", np.int64, 2),  # skips, likes
         ("first", np.int64),
         ("last", np.int64),
-        (
-            "serial",
-            np.uint32,
-        ),  # order of first appearance, from 1; unlike a row number, it follows from the log
+        ("serial", np.uint32),  # order of first appearance, from 1; unlike a row number, it follows from the log
         ("gap", np.float32),  # log seconds between the last two events
         ("decayed", np.float32, (HALF_LIVES, 2)),  # as of `last`
         ("trend", np.float32, _TRENDS),  # running means of the label, by event rather than by time

@@ -32,9 +32,7 @@ def _read_user(tables: Tables, user: int, time: int, out: Reading, row: int) -> 
 def _age(tables: Tables, item: int, time: int) -> float:
     """Log seconds since the item's publication, or else since its first event."""
     tally, published = tables.item_counts[item], tables.item_published[item]
-    return counts.log_seconds(
-        time - (published if published != NEVER else tally.first if tally.serial else time)
-    )
+    return counts.log_seconds(time - (published if published != NEVER else tally.first if tally.serial else time))
 
 
 @step
@@ -57,6 +55,7 @@ def read(tables: Tables, queries: Queries, start: int, stop: int, scratch: Scrat
         if out.pair.shape[1]:
             _read_item(tables, item, time, out.pair[row])
         if learning:
+            learners.expect_item(tables, queries.item[min(row + 2, len(queries.item) - 1)])
             learners.read(tables, user, offset, item, queries.context, asker, scratch, out.pair[row, _ITEM:])
 
 
@@ -98,20 +97,11 @@ def _rival(tables: Tables, item: int) -> int:
 @step
 def update(tables: Tables, log: Log, row: int, scratch: Scratch) -> None:
     """Fold one event."""
-    world, user, item, time, label = (
-        tables.world[0],
-        log.user[row],
-        log.item[row],
-        log.time[row],
-        int(log.value[row]),
-    )
+    world, user, item, time, label = (tables.world[0], log.user[row], log.item[row], log.time[row], int(log.value[row]))
     _enrol(tables, user, item, time)
     forecast = world.odds / (1 + world.odds)
     if world.learning:
-        for lesson, outcome in (
-            (_rival(tables, item) if world.likes_only else 0, 0),
-            (np.int64(item), label),
-        ):
+        for lesson, outcome in ((_rival(tables, item) if world.likes_only else 0, 0), (np.int64(item), label)):
             if lesson:
                 age = _age(tables, lesson, time)
                 forecast = learners.update(tables, user, lesson, age, outcome, log.context, row, scratch)

@@ -8,9 +8,7 @@ WINDOW_POOL = 8
 
 
 @step
-def update_history(
-    items: Rows, times: Times, item: int, time: int, reservoir: bool, count: int, seed: int
-) -> None:
+def update_history(items: Rows, times: Times, item: int, time: int, reservoir: bool, count: int, seed: int) -> None:
     """Add the `count`th event of a class. A reservoir keeps each past event with equal chance."""
     if not len(items):
         return

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, kernel, step
+from dayzero.arrays import Array, Floats, Rows, kernel, prefetch, step
 from dayzero.engine import Tokens
 from dayzero.feed.state import affinity, beliefs, lexicon
 from dayzero.feed.state.gaussian import SIZE, chance
+from dayzero.feed.state.memory import expect
 from dayzero.feed.state.tables import DIET, LEARNER_SIGNALS, Tables
 
 _BELIEFS, _AFFINITY = (LEARNER_SIGNALS.index(part.SIGNALS[0]) for part in (beliefs, affinity))
@@ -28,40 +29,39 @@ class Scratch(NamedTuple):
 
 @kernel
 def new_scratch(tables: Tables, context: Tokens) -> Scratch:
-    most = tables.item_key.shape[1] + context.key.shape[1] + 1
+    most = tables.item_tokens.shape[1] + context.key.shape[1] + 1
     key, value, group = np.zeros(most, np.uint32), np.zeros(most, np.float32), np.zeros(most, np.uint8)
     return Scratch(key, value, group, np.zeros(SIZE, np.float32), np.zeros((2, SIZE), np.float32))
 
 
 @step
-def _gather(tables: Tables, item: int, context: Tokens, row: int, out: Scratch) -> tuple[int, int]:
+def _gather(tables: Tables, owner: int, item: int, context: Tokens, row: int, out: Scratch) -> tuple[int, int]:
     """Collect an impression's tokens. Returns how many are in the lexicon (they come first), and how many in all."""
     size = 0
     for slot in range(context.key.shape[1]):
-        out.key[size], out.value[size], out.group[size] = (
-            context.key[row, slot],
-            context.weight[row, slot],
-            _CONTEXT,
-        )
+        out.key[size], out.value[size], out.group[size] = (context.key[row, slot], context.weight[row, slot], _CONTEXT)
         size += context.key[row, slot] != 0
-    for slot in range(tables.item_key.shape[1]):
-        out.key[size], out.value[size] = tables.item_key[item, slot], tables.item_value[item, slot]
-        out.group[size] = tables.groups[slot]
-        size += tables.item_key[item, slot] != 0
+    for slot in range(tables.item_tokens.shape[1]):
+        token = tables.item_tokens[item, slot]
+        if not token.key:
+            break
+        out.key[size], out.value[size], out.group[size] = token.key, token.value, token.group
+        size += 1
     shared = size
     while shared and out.group[shared - 1] >= affinity.KIN:
         shared -= 1
     serial = tables.item_counts[item].serial
     out.key[size], out.value[size], out.group[size] = serial, 1, _REPEAT
-    return shared, size + (serial != 0)
+    size += serial != 0
+    expect(tables.lexicon, lexicon.EVERYONE, out.key[:shared])
+    expect(tables.affinities, owner, out.key[: size if owner else 0])
+    return shared, size
 
 
 @step
 def user_offset(tables: Tables, user: int, scratch: Scratch) -> float:
     """The overall bias, and the weights of the user's own features."""
-    weight, _ = lexicon.look_up(
-        tables.lexicon, tables.user_key[user], tables.user_value[user], scratch.factors
-    )
+    weight, _ = lexicon.look_up(tables.lexicon, tables.user_key[user], tables.user_value[user], scratch.factors)
     return float(tables.world[0].bias + weight)
 
 
@@ -80,30 +80,19 @@ def read_user(tables: Tables, user: int, out: Floats) -> None:
 
 @step
 def read(
-    tables: Tables,
-    user: int,
-    offset: float,
-    item: int,
-    context: Tokens,
-    row: int,
-    scratch: Scratch,
-    out: Floats,
+    tables: Tables, user: int, offset: float, item: int, context: Tokens, row: int, scratch: Scratch, out: Floats
 ) -> None:
     """Write `LEARNER_SIGNALS`."""
-    shared, size = _gather(tables, item, context, row, scratch)
-    offset += lexicon.look_up(tables.lexicon, scratch.key[:shared], scratch.value, scratch.factors)[0]
     owner = tables.user_counts[user].serial
+    shared, size = _gather(tables, owner, item, context, row, scratch)
+    offset += lexicon.look_up(tables.lexicon, scratch.key[:shared], scratch.value, scratch.factors)[0]
     user, believed = user if owner else 0, item if tables.item_counts[item].serial else 0
     fame = _fame(tables, item)
-    logit = beliefs.read(
-        tables.user_beliefs[user], tables.item_beliefs[believed], fame, offset, out[_BELIEFS:]
-    )
+    logit = beliefs.read(tables.user_beliefs[user], tables.item_beliefs[believed], fame, offset, out[_BELIEFS:])
     taste, correction = lexicon.match(tables.user_taste[user], scratch.factors), 0.0
     if owner:
         key = scratch.key[:size]
-        correction = affinity.read(
-            tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITY:]
-        )
+        correction = affinity.read(tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITY:])
     out[0], out[1], out[2], out[3] = offset, taste, logit + taste, logit + correction
 
 
@@ -122,35 +111,52 @@ def update(
     """Learn from one event. Returns the chance of a like that the beliefs gave beforehand."""
     world, fame, offset = tables.world[0], _fame(tables, item), user_offset(tables, user, scratch)
     settling = max(1 / (world.events + 1), _FAME_RATE)
-    shared, size = _gather(tables, item, context, row, scratch)
+    owner = tables.user_counts[user].serial
+    shared, size = _gather(tables, owner, item, context, row, scratch)
     key, value, taste = scratch.key, scratch.value, tables.user_taste[user]
     weight, doubt = lexicon.look_up(tables.lexicon, key[:shared], value, scratch.factors)
     if label or not world.likes_only:
-        _update_diet(
-            tables, user, (beliefs.item_bias(tables.item_beliefs[item]), fame, weight, age - world.usual_age)
-        )
+        _update_diet(tables, user, (beliefs.item_bias(tables.item_beliefs[item]), fame, weight, age - world.usual_age))
         world.usual_age += (age - world.usual_age) * settling
     base = beliefs.update(
         tables.user_beliefs[user], tables.item_beliefs[item], fame, offset + weight, label, scratch.work
     )
     logit, slope = base
-    lexicon.update(
-        tables.lexicon, key[:shared], value, taste, (scratch.factors, doubt), base, label, scratch.work[0]
-    )
+    lexicon.update(tables.lexicon, key[:shared], value, taste, (scratch.factors, doubt), base, label, scratch.work[0])
     for slot in range(tables.user_key.shape[1]):
         if tables.user_key[user, slot]:
-            lexicon.update_weight(
-                tables.lexicon, tables.user_key[user, slot], tables.user_value[user, slot], slope
-            )
-    affinity.update(tables.affinities, tables.user_counts[user].serial, key[:size], value, logit, label)
+            lexicon.update_weight(tables.lexicon, tables.user_key[user, slot], tables.user_value[user, slot], slope)
+    affinity.update(tables.affinities, owner, key[:size], value, logit, label)
     world.bias += _BIAS_RATE * slope
     world.usual_fame += fame * settling
     return chance(logit)
 
 
 @kernel
-def token_factors(tables: Tables, items: Rows) -> Floats:
-    factors = np.zeros((len(items), SIZE), np.float32)
+def token_factors(tables: Tables, items: Rows, no_context: Tokens) -> Floats:
+    factors, scratch = np.zeros((len(items), SIZE), np.float32), new_scratch(tables, no_context)
     for at in range(len(items)):
-        lexicon.look_up(tables.lexicon, tables.item_key[items[at]], tables.item_value[items[at]], factors[at])
+        shared, _ = _gather(tables, 0, items[at], no_context, 0, scratch)
+        lexicon.look_up(tables.lexicon, scratch.key[:shared], scratch.value, factors[at])
     return factors
+
+
+@kernel
+def store_tokens(item_tokens: Array, rows: Rows, slots: Array) -> None:
+    for at in range(len(rows)):
+        size = 0
+        for slot in range(slots.shape[1]):
+            item_tokens[rows[at], slot].key = 0
+            if slots[at, slot].key:
+                item_tokens[rows[at], size] = slots[at, slot]
+                size += 1
+
+
+@step
+def expect_item(tables: Tables, item: int) -> None:
+    """Start loading what `read` needs of an item."""
+    prefetch(tables.item_counts, item)
+    for copy in range(beliefs.COPIES):
+        prefetch(tables.item_beliefs[item], copy)
+    for slot in range(0, min(tables.item_tokens.shape[1], 32), 7):
+        prefetch(tables.item_tokens[item], slot)

@@ -14,15 +14,10 @@ from dayzero.feed.state.memory import ENTRY_HEAD, claim, find
 
 # `learned` is how far the variance of the factors has fallen from its prior, so a blank entry is the prior.
 MEANING = np.dtype(
-    [
-        *ENTRY_HEAD,
-        ("count", np.float32),
-        ("weight", np.float32),
-        ("factors", np.float32, SIZE),
-        ("learned", np.float32),
-    ]
+    [*ENTRY_HEAD, ("count", np.float32), ("weight", np.float32), ("factors", np.float32, SIZE), ("learned", np.float32)]
 )
-_EVERYONE = 0
+EVERYONE = 0
+"""The owner of every entry."""
 _WEIGHT_VARIANCE, _WEIGHT_FLOOR = 0.06, 0.003
 _FACTOR_VARIANCE, _FACTOR_DRIFT = 0.1, 1e-5
 _TASTE_VARIANCE, _TASTE_DRIFT = 0.5, 0.003
@@ -41,7 +36,7 @@ def look_up(lexicon: Array, key: Array, value: Floats, factors: Floats) -> tuple
     for factor in range(SIZE):
         factors[factor] = 0
     for token in range(len(key)):
-        entry = find(lexicon, _EVERYONE, key[token])
+        entry = find(lexicon, EVERYONE, key[token])
         weight += entry.weight * value[token]
         variance += (_FACTOR_VARIANCE - entry.learned) * value[token] ** 2
         for factor in range(SIZE):
@@ -59,7 +54,7 @@ def match(taste: Any, factors: Floats) -> float:
 
 @step
 def update_weight(lexicon: Array, key: int, value: float, slope: float) -> Any:
-    entry = claim(lexicon, _EVERYONE, key)
+    entry = claim(lexicon, EVERYONE, key)
     entry.weight += variance_after(entry.count, value, _WEIGHT_VARIANCE, _WEIGHT_FLOOR) * value * slope
     entry.count += 1
     return entry

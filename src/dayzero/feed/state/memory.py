@@ -8,14 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from dayzero.arrays import Array, step
+from dayzero.arrays import Array, prefetch, step
 
 _WAYS, _HALF = np.uint64(4), np.uint64(32)
+_LINE = 64
 ENTRY_HEAD = [("owner", np.uint32), ("key", np.uint32)]
 
 
 def new_table(entries: int, entry: np.dtype[Any]) -> Array:
-    return np.zeros(entries + -entries % int(_WAYS) + 2, entry)
+    return aligned_zeros(entries + -entries % int(_WAYS) + 2, entry)
+
+
+def aligned_zeros(size: int, entry: np.dtype[Any]) -> Array:
+    """Starts on a cache line, so that a bucket costs as few misses as it can."""
+    space = np.zeros(size * entry.itemsize + _LINE, np.uint8)
+    start = -space.ctypes.data % _LINE
+    return space[start : start + size * entry.itemsize].view(entry)
 
 
 @step
@@ -31,6 +39,13 @@ def _place(table: Array, start: Any, owner: int, key: int) -> Any:
         if table[place].key == key and table[place].owner == owner:
             return place
     return np.uint64(len(table) - 1)
+
+
+@step
+def expect(table: Array, owner: int, keys: Array) -> None:
+    """Start loading the buckets of these keys."""
+    for token in range(len(keys)):
+        prefetch(table, _bucket(table, owner, keys[token]))
 
 
 @step

@@ -14,16 +14,8 @@ from dayzero.feed.state.counts import COUNTS
 from dayzero.feed.state.families import BANDS, family_keys
 from dayzero.feed.state.gaussian import GAUSSIAN
 from dayzero.feed.state.history import WINDOW_POOL
-from dayzero.feed.state.memory import new_table
-from dayzero.feed.state.tables import (
-    DIET,
-    ITEM_SIGNALS,
-    LEARNER_SIGNALS,
-    USER_SIGNALS,
-    WORLD,
-    Reading,
-    Tables,
-)
+from dayzero.feed.state.memory import aligned_zeros, new_table
+from dayzero.feed.state.tables import DIET, ITEM_SIGNALS, LEARNER_SIGNALS, TOKEN, USER_SIGNALS, WORLD, Reading, Tables
 from dayzero.settings import microseconds
 
 Detail = Literal["user", "counts", "learners"]
@@ -31,7 +23,7 @@ Detail = Literal["user", "counts", "learners"]
 
 PAIR_SIGNALS = {"user": (), "counts": ITEM_SIGNALS, "learners": ITEM_SIGNALS + LEARNER_SIGNALS}
 _HASHED = {"lexicon": lexicon.MEANING, "affinities": affinity.AFFINITY}
-_RECORDS = {"world": WORLD, "counts": COUNTS, "beliefs": GAUSSIAN, "taste": GAUSSIAN, **_HASHED}
+_RECORDS = {"world": WORLD, "counts": COUNTS, "beliefs": GAUSSIAN, "taste": GAUSSIAN, "tokens": TOKEN, **_HASHED}
 _DESCRIPTIVE = {"token_weights", "item_bias", "item_doubt", "item_age", "item_since_last", "item_trend_0"} | {
     f"item_{what}{life}" for what in ("rate", "count") for life in ("", "_slow", "_fast", "_now")
 }
@@ -49,13 +41,7 @@ class State:
 
     @classmethod
     def empty(
-        cls,
-        log: Log,
-        slots: Sequence[Kind],
-        user_width: int,
-        detail: Detail,
-        history: int,
-        settings: FeedSettings,
+        cls, log: Log, slots: Sequence[Kind], user_width: int, detail: Detail, history: int, settings: FeedSettings
     ) -> Self:
         """A state with no events, whose time scales and size suit the training log.
 
@@ -92,8 +78,7 @@ class State:
             item_counts=np.zeros(1, COUNTS),
             item_beliefs=item_prior[: int(learning)],
             item_published=np.full(1, NEVER),
-            item_key=np.zeros((1, len(groups)), np.uint32),
-            item_value=np.zeros((1, len(groups)), np.float32),
+            item_tokens=np.zeros((1, len(groups)), TOKEN),
         )
         return cls(tables, detail, history)
 
@@ -120,10 +105,7 @@ class State:
         pair = self.read(Queries(np.zeros(1, np.int32), rows, time, Tokens.blank(1))).pair
         parts = [pair[:, [at for at, name in enumerate(PAIR_SIGNALS[self.detail]) if name in _DESCRIPTIVE]]]
         if self.detail == "learners":
-            parts += [
-                learners.token_factors(self.tables, rows),
-                beliefs.free_factors(self.tables.item_beliefs, rows),
-            ]
+            parts += [learners.token_factors(self.tables, rows, Tokens.blank(1)), beliefs.free_factors(self.tables.item_beliefs, rows)]
         return np.hstack(parts)
 
     def blank_reading(self, askers: int, pairs: int) -> Reading:
@@ -148,22 +130,19 @@ class State:
 
     def _per(self, role: str) -> dict[str, Array]:
         """The tables in use that have a row for each user, or for each item."""
-        return {
-            name: table
-            for name, table in self.tables._asdict().items()
-            if name.startswith(role) and len(table)
-        }
+        return {name: table for name, table in self.tables._asdict().items() if name.startswith(role) and len(table)}
 
     def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
         tables, width = self.tables, tokens.key.shape[1]
         tables.item_published[rows] = published
         if self.detail != "learners":
             return
-        tables.item_key[rows, :width], tables.item_value[rows, :width] = tokens.key, tokens.weight
+        slots = np.zeros((len(rows), len(tables.groups)), TOKEN)
+        slots["key"][:, :width], slots["value"][:, :width], slots["group"] = tokens.key, tokens.weight, tables.groups
         if len(tables.groups) > width:
             words = tokens.key[:, tables.groups[:width] == affinity.GROUPS.index("text")]
-            tables.item_key[rows, width:] = family_keys(np.ascontiguousarray(words))
-            tables.item_value[rows, width:] = _FAMILY_WEIGHT
+            slots["key"][:, width:], slots["value"][:, width:] = family_keys(np.ascontiguousarray(words)), _FAMILY_WEIGHT
+        learners.store_tokens(tables.item_tokens, rows, slots)
 
     def set_users(self, rows: Rows, tokens: Tokens) -> None:
         if self.detail == "learners":
@@ -204,7 +183,7 @@ class State:
         tables = {name: arrays[name] if name in arrays else _records(name, arrays) for name in Tables._fields}
         for name, entry in _HASHED.items():
             used, entries = arrays[f"{name}_used"], tables[name]
-            tables[name] = np.zeros(len(used), entry)
+            tables[name] = aligned_zeros(len(used), entry)
             tables[name][used] = entries
         return cls(Tables(**tables), detail, history)
 

@@ -11,15 +11,9 @@ DIET = ("diet_bias", "diet_fame", "diet_tokens", "diet_age")
 """Running means over the items that a user met. Which items reach someone says much, whatever the labels."""
 USER_SIGNALS = (*(f"user_{name}" for name in counts.SIGNALS), *DIET, *beliefs.USER_SIGNALS)
 ITEM_SIGNALS = ("item_age", *(f"item_{name}" for name in counts.SIGNALS))
-LEARNER_SIGNALS = (
-    "token_weights",
-    "taste_match",
-    "taste_logit",
-    "affinity_logit",
-    *beliefs.SIGNALS,
-    *affinity.SIGNALS,
-)
+LEARNER_SIGNALS = ("token_weights", "taste_match", "taste_logit", "affinity_logit", *beliefs.SIGNALS, *affinity.SIGNALS)
 
+TOKEN = np.dtype([("key", np.uint32), ("value", np.float32), ("group", np.uint8)])
 WORLD = np.dtype(
     [
         # Fixed at fit.
@@ -62,8 +56,8 @@ class Tables(NamedTuple):
     item_counts: Array
     item_beliefs: Array
     item_published: Times
-    item_key: Array
-    item_value: Floats
+    item_tokens: Array
+    """Each item's tokens with no gaps, then keys of 0."""
 
 
 class Reading(NamedTuple):

@@ -67,15 +67,11 @@ class Factors(NamedTuple):
         effects = [Effect(slot, penalty) for (slot, _), penalty in zip(slots, self.penalties, strict=True)]
         for effect in effects * 4:
             effect.refit(residual, ones, weight)
-        total = np.sum(
-            [effect.values[slot] for effect, (_, slot) in zip(effects, slots, strict=True)], axis=0
-        )
+        total = np.sum([effect.values[slot] for effect, (_, slot) in zip(effects, slots, strict=True)], axis=0)
         items = self.item_vectors(asked.item, asked.tokens)
         add_fit(total, 1.0, asked.user, _each(items), users, items)
         if self.ordinal:
-            return self.thresholds.rating(
-                total, self.noise[self._rows(asked)][asked.user] + _SCORE_DOUBT
-            ), unexplained
+            return self.thresholds.rating(total, self.noise[self._rows(asked)][asked.user] + _SCORE_DOUBT), unexplained
         return self.mean + self.spread * total, unexplained
 
     def _scores(self, ratings: Floats) -> Floats:
@@ -133,9 +129,7 @@ def fit_factors(training: Training, settings: RatingSettings, tick: Tick) -> Fac
     thresholds = Thresholds.of(training.scale)
     if settings.ordinal:
         values = thresholds.score(training.ratings.value)
-    sampler = Sampler(
-        training, values, settings.rank + 1, settings.seed, thresholds if settings.ordinal else None
-    )
+    sampler = Sampler(training, values, settings.rank + 1, settings.seed, thresholds if settings.ordinal else None)
     burn_in = min(settings.sweeps // 5, 20)
     means: list[Floats] = []
     with Workers(settings.threads) as workers:

@@ -23,9 +23,7 @@ class Columns(NamedTuple):
     def of(cls, matrix: sparse.sparray) -> "Columns":
         matrix = sparse.csc_array(matrix)
         return cls(
-            matrix.indptr.astype(np.int64),
-            np.asarray(matrix.indices, np.int32),
-            np.asarray(matrix.data, np.float32),
+            matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32), np.asarray(matrix.data, np.float32)
         )
 
 
@@ -89,9 +87,7 @@ class Regression:
 
 
 @kernel
-def _draw_columns(
-    columns: Columns, penalty: Floats, noise: Floats, draws: Floats, residual: Floats
-) -> Floats:
+def _draw_columns(columns: Columns, penalty: Floats, noise: Floats, draws: Floats, residual: Floats) -> Floats:
     start, rows, weights = columns
     size = len(penalty)
     means, work = np.zeros(draws.shape, np.float32), np.empty(size, np.float32)

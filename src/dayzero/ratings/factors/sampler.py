@@ -42,9 +42,7 @@ _SHARPEST = 100.0
 class Side:
     """The vectors of all users, or of all items, and their prior."""
 
-    def __init__(
-        self, start: Offsets, entry: Rows, other: Rows, spread: Spread, groups: list[Regression]
-    ) -> None:
+    def __init__(self, start: Offsets, entry: Rows, other: Rows, spread: Spread, groups: list[Regression]) -> None:
         self.start, self.entry, self.other = start, entry, other
         self.spread, self.groups = spread, groups
         self.rated = np.diff(start) > 0
@@ -74,9 +72,7 @@ class Side:
 class Sampler:
     """The state of one chain. With `thresholds`, the values are latent scores, drawn again each sweep."""
 
-    def __init__(
-        self, training: Training, values: Floats, size: int, seed: int, thresholds: Thresholds | None
-    ) -> None:
+    def __init__(self, training: Training, values: Floats, size: int, seed: int, thresholds: Thresholds | None) -> None:
         self.ratings = ratings = training.ratings
         self.random = np.random.default_rng(seed)
         self.users, self.items = _sides(training, size)

@@ -95,9 +95,7 @@ def _add(layer: Layer, hidden: Floats, copy: Rows, visible: Visible, logits: Flo
     add_logits(layer, np.append(firsts, len(copy)), visible, hidden[copy[firsts]], logits)
 
 
-def fit_machines(
-    training: Training, settings: RatingSettings, stops: Sequence[int], tick: Tick
-) -> Iterator[Machine]:
+def fit_machines(training: Training, settings: RatingSettings, stops: Sequence[int], tick: Tick) -> Iterator[Machine]:
     """One run of training, with a snapshot after each number of passes in `stops`."""
     trainer = Trainer(training, settings)
     with Workers(settings.threads) as workers:

@@ -32,9 +32,7 @@ def new_bias(slot: Rows, size: int, levels: int, rate: float, decay: float, shri
     return Bias(np.zeros((size, levels), np.float32), slot, rate / (1 + rate * decays), decays)
 
 
-def user_biases(
-    user: Rows, users: int, day: Rows, levels: int, settings: RatingSettings
-) -> tuple[Bias, Bias]:
+def user_biases(user: Rows, users: int, day: Rows, levels: int, settings: RatingSettings) -> tuple[Bias, Bias]:
     """b_u^k and b_ut^k of Koren's eq. 20."""
     on, decay, shrinkage = settings.equation >= 20, settings.decay, settings.bias_shrinkage
     return (
@@ -43,9 +41,7 @@ def user_biases(
     )
 
 
-def _item_biases(
-    item: Rows, items: int, frequency: Array, levels: int, settings: RatingSettings
-) -> tuple[Bias, Bias]:
+def _item_biases(item: Rows, items: int, frequency: Array, levels: int, settings: RatingSettings) -> tuple[Bias, Bias]:
     """b_i^k of Koren's eq. 19, and b_if^k of eq. 21."""
     rate = (settings.equation >= 21) * settings.frequency_rate
     decay, shrinkage = settings.decay, settings.bias_shrinkage
@@ -67,9 +63,7 @@ class Trainer:
         user, item, frequency = ratings.user[order], ratings.item[order], ratings.frequency[order]
         day = periods(ratings.user, ratings.time, DAY)[order]
         self.start = offsets(item, training.items) if transposed else ratings.start
-        self.visible = Visible(
-            user if transposed else item, training.scale.level(ratings.value[order]), frequency
-        )
+        self.visible = Visible(user if transposed else item, training.scale.level(ratings.value[order]), frequency)
         self.base = np.log(training.scale.shares)
         self.sharing = level_sharing(training.scale.levels, settings.level_sharing)
         self.user_biases = user_biases(user, ratings.users, day, levels, settings)
