@@ -1,5 +1,6 @@
 import copy
 import functools
+import logging
 import sys
 from types import SimpleNamespace
 
@@ -33,6 +34,7 @@ def fitted(feed):
 def run(capsys, monkeypatch, tmp_path):
     """Run the command line in a scratch folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.getLogger("dayzero"), "handlers", [])  # put back afterwards
 
     def command(*arguments):
         monkeypatch.setattr(sys, "argv", ["dayzero", *map(str, arguments)])

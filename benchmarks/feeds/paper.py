@@ -11,7 +11,7 @@ from dayzero.fitting import Training
 from dayzero.progress import silent
 
 SEARCH = (
-    {"learning_rate": 0.005, "token_dropout": 0.4},
+    {"learning_rate": 0.005, "token_dropout": 0.3},
     {"learning_rate": 0.012, "token_dropout": 0.2},
     {"learning_rate": 0.002, "token_dropout": 0.1},
 )

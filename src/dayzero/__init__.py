@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dayzero.errors import DayzeroError, InputError, ModelFileError, TrainingError
+from dayzero.errors import DayzeroError, InputError, ModelFileError, StoreError, TrainingError
 
 if TYPE_CHECKING:
     from dayzero.data.simulator import simulate
@@ -12,16 +12,21 @@ if TYPE_CHECKING:
     from dayzero.evaluation.tuning import tune
     from dayzero.fitting import fit
     from dayzero.recommender import Recommender, load
+    from dayzero.store.durable import DurableRecommender
+    from dayzero.store.seeding import import_log
 
 __all__ = [
     "DayzeroError",
+    "DurableRecommender",
     "InputError",
     "ModelFileError",
     "Recommender",
     "Report",
+    "StoreError",
     "TrainingError",
     "evaluate",
     "fit",
+    "import_log",
     "load",
     "simulate",
     "tune",
@@ -29,10 +34,12 @@ __all__ = [
 
 # Imported on first use, so that `dayzero --help` does not wait for Numba.
 _HOMES = {
+    "DurableRecommender": "store.durable",
     "Recommender": "recommender",
     "Report": "evaluation.report",
     "evaluate": "evaluation.evaluating",
     "fit": "fitting",
+    "import_log": "store.seeding",
     "load": "recommender",
     "simulate": "data.simulator",
     "tune": "evaluation.tuning",

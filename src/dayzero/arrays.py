@@ -36,17 +36,18 @@ def step(function: _Function) -> _Function:
     Without Numba's runtime it counts no references, which would otherwise cost more than a small step's work.
     """
     compile_ = register_jitable(_nrt=False, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
-    return cast(_Function, compile_(function))
+    return compile_(function)
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
+def _prefetch(typing_context: Any, array: Any, row: Any) -> Any:
     """In a kernel: start loading a row, so that many cache misses overlap. It has no other effect."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         native = context.make_array(array)(context, builder, arguments[0])
         place = context.cast(builder, arguments[1], row, numba.intp)
-        address = cgutils.pointer_add(builder, native.data, builder.mul(place, builder.extract_value(native.strides, 0)))
+        address = cgutils.pointer_add(
+            builder, native.data, builder.mul(place, builder.extract_value(native.strides, 0))
+        )
         flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # for reading, into every level, as data
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
@@ -54,6 +55,9 @@ def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, row), generate
+
+
+prefetch = cast(Callable[[Array, Any], None], intrinsic(_prefetch))
 
 
 def grown(array: Array, rows: int) -> Array:

@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array, Floats, prefixed, under
+from dayzero.arrays import Array, Floats, Times, prefixed, under
 from dayzero.catalogue import Catalogue
 from dayzero.data.entities import Entities
 from dayzero.data.events import Events, Task, read_events
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Table
 from dayzero.data.times import as_datetime, clock
-from dayzero.engine import Engine, Tokens
+from dayzero.engine import Engine, Queries, Tokens
+from dayzero.selection import best
 from dayzero.tasks import engine_class
 
 _YEAR = 365 * 86_400_000_000
@@ -43,7 +44,8 @@ class Core:
         """The default moment of a query. A model fitted without times has only ever seen the moment 0."""
         return self.newest + 1 if "time" in self.summary["columns"] else 0
 
-    def add(self, role: str, entities: Entities, tokens: Tokens, now: int) -> None:
+    def add(self, role: str, entities: Entities, tokens: Tokens, now: int | Times) -> None:
+        """`now` is when undated items count as added."""
         catalogue, names = self.catalogue, entities.ids.to_list()
         if role == "user":
             rows = catalogue.users.add(names)[0]
@@ -99,6 +101,13 @@ class Core:
         shares = engine.distribution(self.catalogue.queries(self._dated(pairs), name))
         return {f"p_{level:g}": column for level, column in zip(engine.levels, shares.T, strict=True)}
 
+    def warm_up(self) -> None:
+        """Load the kernels and build the shortlist, so that no request waits for them."""
+        blank = np.zeros(1, np.int32)
+        asker = Queries(blank, blank, np.array([self.now()]), self.catalogue.contexts.of_query({}))
+        best(self.engine.search(asker, self.catalogue.unseen(0), 1)[1], 1)
+        self.catalogue.seen.add(blank[:0], blank[:0], len(self.catalogue.items))
+
     def _dated(self, pairs: pl.DataFrame) -> pl.DataFrame:
         return pairs.with_columns(pl.col("time").fill_null(self.now())) if pairs["time"].has_nulls() else pairs
 
@@ -125,4 +134,4 @@ class Core:
     def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
         engine = engine_class(facts["task"]).unpack(facts["engine"], under("engine", arrays))
         catalogue = Catalogue.unpack(facts["catalogue"], under("catalogue", arrays))
-        return cls(**facts | {"engine": engine, "catalogue": catalogue})
+        return replace(cls(**facts), engine=engine, catalogue=catalogue)

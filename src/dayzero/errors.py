@@ -16,6 +16,10 @@ class ModelFileError(DayzeroError):
     """A model file that is cut off, altered, foreign or from a newer release."""
 
 
+class StoreError(DayzeroError):
+    """The store cannot be reached or written just now. Nothing was acknowledged."""
+
+
 class TrainingError(DayzeroError):
     """Training could not produce a usable model."""
 

@@ -141,8 +141,8 @@ class Training:
 
     def prepare(self, model: str, settings: dict[str, Any]) -> tuple[Catalogue, Design, feed.Material]:
         (catalogue, log), features = self._catalogue(), self.features
-        vocabularies = (len(features[role].vocabulary) for role in ("item", "user", "context"))
-        sizes = Sizes(*vocabularies, len(catalogue.users), len(catalogue.items))
+        item, user, context = (len(features[role].vocabulary) for role in ("item", "user", "context"))
+        sizes = Sizes(item, user, context, len(catalogue.users), len(catalogue.items))
         design = Design(model, model_settings("engagement", model, settings), sizes, self.data.options.likes_only)
         material = feed.Material(
             self.events.name,

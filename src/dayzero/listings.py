@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array, Rows, grown, pack_texts, unpack_texts
+from dayzero.arrays import Array, Rows, Times, grown, pack_texts, unpack_texts
 from dayzero.data import tokens
 from dayzero.data.entities import Entities
 from dayzero.data.features import Features
@@ -42,7 +42,7 @@ class Listings:
         self.born[before:items] = NEVER
         self.titles += [""] * (items - before)
 
-    def describe(self, rows: Rows, items: Entities, features: Features, now: int) -> None:
+    def describe(self, rows: Rows, items: Entities, features: Features, now: int | Times) -> None:
         self.live[rows] = True
         undated = np.where(self.born[rows] == NEVER, now, self.born[rows])
         self.born[rows] = np.where(items.published == NEVER, undated, items.published)
@@ -51,7 +51,7 @@ class Listings:
             column = table.named(name)
             if column and kind in ("category", "tags"):
                 lists = (tokens.listed if kind == "tags" else tokens.categories)(table.frame[column])
-                keys.append(tokens.padded(lists, plain(name), min(lists.list.len().max() or 0, _MOST_TAGS))[0])  # type: ignore[type-var,arg-type]
+                keys.append(tokens.padded(lists, plain(name), min(lists.list.len().max() or 0, _MOST_TAGS))[0])  # type: ignore[arg-type]
             elif column and kind == "text" and not table.frame[column].dtype.is_nested():
                 texts[plain(name)] = as_text(table.frame[column]).str.head(_TITLE_LENGTH).fill_null("")
         self._set_facets(rows, np.hstack(keys))

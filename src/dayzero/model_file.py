@@ -17,15 +17,22 @@ _KEY = "dayzero"
 
 
 def write(path: PathLike, facts: dict[str, Any], arrays: dict[str, Array]) -> None:
-    # safetensors copies an array's buffer as it lies, so a strided view must be made dense first.
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    text = json.dumps(facts)
-    header = json.dumps({"format": FORMAT, "checksum": _checksum(text, arrays), "facts": text})
+    dense, header = _contents(facts, arrays)
     with replacing(path) as draft:
         try:
-            safetensors.numpy.save_file(arrays, draft, {_KEY: header})
+            safetensors.numpy.save_file(dense, draft, header)
         except safetensors.SafetensorError as error:
             raise OSError(str(error)) from None
+
+
+def as_bytes(facts: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+    return safetensors.numpy.save(*_contents(facts, arrays))
+
+
+def _contents(facts: dict[str, Any], arrays: dict[str, Array]) -> tuple[dict[str, Array], dict[str, str]]:
+    # safetensors copies an array's buffer as it lies, so a strided view must be made dense first.
+    arrays, text = {name: np.asarray(array, order="C") for name, array in arrays.items()}, json.dumps(facts)
+    return arrays, {_KEY: json.dumps({"format": FORMAT, "checksum": _checksum(text, arrays), "facts": text})}
 
 
 def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -196,6 +196,11 @@ class Recommender:
             )
             return self._titled(rows).with_columns(pl.Series("rating" if self.task == "ratings" else "label", values))
 
+    def unknown(self, items: Iterable[Id]) -> list[str]:
+        """Those of these items that have never been added or shown."""
+        names, rows = self._core.catalogue.items.match(items)
+        return [names[position] for position in np.flatnonzero(rows == 0).tolist()]
+
     def titles(self, items: Iterable[Id]) -> list[str | None]:
         """Each item's title, "" if it has none, and None if the item is unknown."""
         with self._lock:
@@ -220,7 +225,7 @@ class Recommender:
 
     def __repr__(self) -> str:
         facts = self.describe()
-        return f"<Recommender {facts['model']}: {self.task}, {facts['known_users']:,} users, {facts['live_items']:,} live items>"
+        return "<Recommender {model}: {task}, {known_users:,} users, {live_items:,} live items>".format(**facts)
 
     def _later_events(self, source: Source) -> Events:
         """A log's events in order, without those that the model has folded, so the whole log may be given."""
@@ -265,7 +270,9 @@ def load(path: PathLike, *, store: PathLike | None = None, **options: Any) -> Re
     """
     core = Core.unpack(*model_file.read(path))
     if store is None:
-        return Recommender(core, **options)
+        if options:
+            raise InputError(f"{', '.join(options)} needs a store.")
+        return Recommender(core)
     from dayzero.store.durable import DurableRecommender
 
     return DurableRecommender(core, store, **options)

@@ -3,8 +3,21 @@
 import logging
 import sys
 
-from dayzero.cli.commands import app
+from typer import Typer
+
+from dayzero.cli import commands, live
 from dayzero.errors import DayzeroError
+
+app = Typer(
+    help="Rank items that nobody has seen yet, from a plain log of impressions or ratings.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for name in ("demo", "fit", "evaluate", "tune", "predict", "recommend", "explain", "inspect"):
+    app.command()(getattr(commands, name))
+app.command("import")(live.import_)
+app.command()(live.serve)
 
 
 def main() -> None:

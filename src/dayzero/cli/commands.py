@@ -1,4 +1,4 @@
-"""The commands. Results go to standard output; progress and messages go to standard error."""
+"""The commands that work on files. Results go to standard output; progress and messages go to standard error."""
 
 import json
 import logging
@@ -7,22 +7,27 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 import dayzero as dz
-from dayzero.cli.options import AsJson, Events, Model, NewItems, NewUsers, TestFrom, key_values, with_fit_options
+from dayzero.cli.options import (
+    AsJson,
+    Events,
+    Log,
+    Model,
+    NewItems,
+    NewUsers,
+    Store,
+    TestFrom,
+    key_values,
+    with_fit_options,
+)
 from dayzero.files import check_writable
 
 if TYPE_CHECKING:
     import polars as pl
 
 logger = logging.getLogger(__name__)
-app = Typer(
-    help="Rank items that nobody has seen yet, from a plain log of impressions or ratings.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
 _MODELS = (
     "auto, lwa, lwa-star, nlba, popular, user-rate, base, mf, mf-deep or trees. "
     "For ratings: auto, rbm, bellkor, factors or bias."
@@ -32,7 +37,6 @@ At = Annotated[str | None, Option(metavar="TIME", help="The query's moment. Defa
 TableOut = Annotated[Path | None, Option("--output", "-o", help="A .csv, .parquet or .jsonl file. Default: print CSV.")]
 
 
-@app.command()
 def demo(
     folder: Annotated[Path, Option(help="Where to leave the tables and the model.")] = Path("dayzero-demo"),
     events: Annotated[int, Option(min=5000, help="How many impressions to simulate.")] = 60_000,
@@ -43,26 +47,26 @@ def demo(
     run_demo(folder, events)
 
 
-@app.command()
 @with_fit_options
 def fit(
-    events: Events,
     options: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
+    events: Events = None,
+    store: Store = None,
     model: Annotated[str, Option(help=_MODELS)] = "auto",
     until: Annotated[str | None, Option(metavar="TIME", help="Learn only from events known before this.")] = None,
 ) -> None:
     """Learn a model from a log, and save it."""
-    check_writable(output, inputs=[events, options.get("items"), options.get("users")])
-    dz.fit(events, model=model, until=until, **options).save(output)
+    check_writable(output, inputs=[events, store, options.get("items"), options.get("users")])
+    dz.fit(events, store=store, model=model, until=until, **options).save(output)
     logger.info(f"Saved {output}.")
 
 
-@app.command()
 @with_fit_options
 def evaluate(
-    events: Events,
     options: dict[str, Any],
+    events: Events = None,
+    store: Store = None,
     model: Annotated[list[str] | None, Option(help=f"Repeat to compare: {_MODELS}")] = None,
     test_from: TestFrom = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
@@ -70,17 +74,16 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure models on the latest part of a log, beside cheap baselines."""
-    check_writable(predictions, inputs=[events, test, options.get("items"), options.get("users")])
-    report = dz.evaluate(events, models=model or ["auto"], test_from=test_from, test=test, **options)
+    check_writable(predictions, inputs=[events, store, test, options.get("items"), options.get("users")])
+    report = dz.evaluate(events, store=store, models=model or ["auto"], test_from=test_from, test=test, **options)
     if predictions:
         _write([report.predictions], predictions)
     _show(report.to_dict() if as_json else report)
 
 
-@app.command()
 @with_fit_options
 def tune(
-    events: Events,
+    events: Log,
     options: dict[str, Any],
     output: Annotated[Path, Option("--output", "-o", help="The JSON file for `fit --settings`.")],
     model: Annotated[str, Option(help="auto, lwa, lwa-star, nlba, base, mf or mf-deep.")] = "auto",
@@ -93,7 +96,6 @@ def tune(
     _show(dz.tune(events, model=model, output=output, budget=budget, trials=trials, test_from=test_from, **options))
 
 
-@app.command()
 def predict(
     model: Model,
     pairs: Annotated[Path, Argument(help="Rows of user and item, with time and context if wanted.")],
@@ -108,7 +110,6 @@ def predict(
     _write([_load(model, items, users).predict(pairs, events=events, distribution=distribution)], output)
 
 
-@app.command()
 def recommend(
     model: Model,
     user: Annotated[list[str] | None, Option(metavar="ID", help="Repeat for several. Default: every user.")] = None,
@@ -131,7 +132,6 @@ def recommend(
     _write(recommender.recommend_all(user or None, k, context=key_values(context, "--context"), at=at, **only), output)
 
 
-@app.command()
 def explain(
     model: Model,
     user: Annotated[str, Option(metavar="ID")],
@@ -146,7 +146,6 @@ def explain(
     _write([_load(model, items, None).explain(user, item, context=key_values(context, "--context"), at=at)], output)
 
 
-@app.command()
 def inspect(model: Model, as_json: AsJson = False) -> None:
     """Say what a model is and what it was fitted on."""
     from dayzero.cli.printing import facts_table

@@ -52,7 +52,7 @@ def run_demo(folder: Path, size: int) -> None:
         ["inspect", model],
         ["evaluate", events, "--items", items, "--model", "lwa"],
     ):
-        say(f"  dayzero {shlex.join(map(str, command))}")  # type: ignore[call-overload]
+        say(f"  dayzero {shlex.join(map(str, command))}")
 
 
 def _claim(folder: Path) -> None:

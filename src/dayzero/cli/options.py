@@ -11,12 +11,32 @@ from typer import Argument, Option
 
 from dayzero.errors import InputError
 
-Events = Annotated[Path, Argument(help="The log: user, item, time, and label or rating. CSV, Parquet or JSON Lines.")]
+STORE_HELP = "An SQLite file or a postgresql:// URL."
+_LOG_HELP = "The log: user, item, time, and label or rating. CSV, Parquet or JSON Lines."
+Log = Annotated[Path, Argument(help=_LOG_HELP)]
+Events = Annotated[Path | None, Argument(help=f"{_LOG_HELP} Optional with --store.")]
+Store = Annotated[str | None, Option(metavar="FILE_OR_URL", help=f"Read a store's log too. {STORE_HELP}")]
 Model = Annotated[Path, Argument(help="A model file from `dayzero fit`.")]
 NewItems = Annotated[Path | None, Option(help="Items to add first.")]
 NewUsers = Annotated[Path | None, Option(help="Users' features to add first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 TestFrom = Annotated[str | None, Option(metavar="TIME", help="Where the test starts. Default: the last fifth.")]
+
+Command = Callable[..., None]
+_NOT_SETTINGS = {
+    "events",
+    "items",
+    "users",
+    "store",
+    "model",
+    "models",
+    "until",
+    "test",
+    "test_from",
+    "output",
+    "budget",
+    "trials",
+}
 
 
 def _data(metavar: str | None, text: str, *names: str) -> Any:
@@ -27,7 +47,7 @@ def _training(metavar: str, text: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=text, rich_help_panel="Training")
 
 
-def _fit_arguments(
+def _data_arguments(
     items: Annotated[Path | None, _data("FILE", "One row for each item: its id and any features.")] = None,
     users: Annotated[Path | None, _data("FILE", "One row for each user: its id and any features.")] = None,
     context: Annotated[list[str] | None, _data("COLUMN", "An events column known when the item is shown.")] = None,
@@ -42,6 +62,13 @@ def _fit_arguments(
     time_format: Annotated[str | None, _data("FORMAT", "How times are spelled, such as '%d/%m/%Y'.")] = None,
     encoding: Annotated[str | None, _data("NAME", "The encoding of text files. Default: UTF-8.")] = None,
     text_encoder: Annotated[str | None, _data("MODEL", "A sentence-transformers model or folder.")] = None,
+) -> dict[str, Any]:
+    given = {name: value for name, value in locals().items() if value is not None}
+    roles, kinds = key_values(given.pop("column", None), "--column"), key_values(given.pop("kind", None), "--kind")
+    return given | {"columns": roles, "kinds": kinds}
+
+
+def _training_arguments(
     validate_from: Annotated[
         str | None, _training("TIME", "Stop by the rows from here. Default: the last tenth.")
     ] = None,
@@ -49,28 +76,40 @@ def _fit_arguments(
     set_: Annotated[list[str] | None, _training("KEY=VALUE", "One model setting, such as history=64.", "--set")] = None,
     seed: Annotated[int | None, _training("N", "Seeds every random choice. Default: 0.")] = None,
 ) -> dict[str, Any]:
-    """The keyword arguments of `dayzero.fit`."""
-    given = {name: value for name, value in locals().items() if value is not None}
-    chosen = _read_settings(given.pop("settings", None)) | key_values(given.pop("set_", None), "--set")
-    if taken := chosen.keys() & {"events", "model", "models", "until", "test", "test_from", "items", "users"}:
+    chosen = _read_settings(settings) | key_values(set_, "--set")
+    if taken := chosen.keys() & _NOT_SETTINGS:
         raise InputError(f'"{taken.pop()}" is not a model setting. Give it as an option of its own.')
-    roles, kinds = (key_values(given.pop("column", None), "--column"), key_values(given.pop("kind", None), "--kind"))
-    return chosen | given | {"columns": roles, "kinds": kinds}
+    return chosen | {
+        name: value for name, value in (("validate_from", validate_from), ("seed", seed)) if value is not None
+    }
 
 
-def with_fit_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the data and training options, which it receives together as `options`."""
-    shared = inspect.signature(_fit_arguments).parameters
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+def _with(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
+    """A decorator that gives a command these groups' options, which it receives together as `options`."""
+    shared = {group: inspect.signature(group).parameters for group in groups}
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        options = _fit_arguments(**{name: given.pop(name) for name in shared})
-        command(options=options, **given)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            options: dict[str, Any] = {}
+            for group, names in shared.items():
+                options |= group(**{name: given.pop(name) for name in names})
+            command(options=options, **given)
 
-    run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in (*own, *shared.values())}
-    return run
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
+        every = [
+            each.replace(kind=each.KEYWORD_ONLY)
+            for group in (own, *(names.values() for names in shared.values()))
+            for each in group
+        ]
+        run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in every}
+        return run
+
+    return decorate
+
+
+with_data_options, with_fit_options = _with(_data_arguments), _with(_data_arguments, _training_arguments)
 
 
 def key_values(pairs: list[str] | None, option: str) -> dict[str, str]:

@@ -30,7 +30,7 @@ class Entities:
 def read_entities(source: Source | None, role: Literal["item", "user"], options: DataOptions) -> Entities:
     """Check a table of items or users. A repeated row counts once; two different rows are refused."""
     table = read_table([] if source is None else source, f"{role}s", options)
-    if table.frame.is_empty():
+    if not len(table.frame):
         return Entities(pl.Series(role, [], pl.String), replace(table, frame=pl.DataFrame()), np.zeros(0, np.int64))
     column = table.find(role) or table.named("id") or table.need(role)
     ids = values.ids(table, column).alias(role)

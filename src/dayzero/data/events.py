@@ -34,6 +34,9 @@ class Events:
     def filter(self, keep: pl.Expr | pl.Series) -> "Events":
         return replace(self, frame=self.frame.filter(keep))
 
+    def slice(self, start: int, stop: int) -> "Events":
+        return replace(self, frame=self.frame[start:stop])
+
     def in_order(self) -> "Events":
         """In the order of folding. Ties are broken by content, so the order of rows changes nothing."""
         context = [name for name in self.frame.columns if name.startswith(CONTEXT)]

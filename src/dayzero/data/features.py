@@ -9,7 +9,7 @@ import pydantic
 
 from dayzero.arrays import Array
 from dayzero.data import tokens, values, vectors
-from dayzero.data.kinds import infer_kind
+from dayzero.data.kinds import kinds_of
 from dayzero.data.options import Kind
 from dayzero.data.roles import plain
 from dayzero.data.tables import Table
@@ -75,12 +75,7 @@ class Features:
     @classmethod
     def fit(cls, table: Table, text_encoder: str | None = None) -> tuple[Self, Tokens]:
         """The features of a table's columns, and the table's own tokens."""
-        chosen = {plain(name): kind for name, kind in table.options.kinds.items()}
-        columns = []
-        for name in sorted(table.frame.columns, key=plain):
-            kind = chosen.get(plain(name)) or infer_kind(table.frame[name], table.options.time_format)
-            if kind != "ignore":
-                columns.append(Column.fit(table, name, kind))
+        columns = [Column.fit(table, name, kind) for name, kind in kinds_of(table).items() if kind != "ignore"]
         if text_encoder:
             if not any(column.kind == "text" for column in columns):
                 raise InputError(f"--text-encoder needs a text column, and {table.name} has none.")
@@ -102,6 +97,10 @@ class Features:
         if self.text_encoder and len(table.numbers):
             table = _with_encoded_text(table, self.columns, self.text_encoder)
         return self._tokens(*_encode(table, self.columns))
+
+    def check(self, table: Table) -> None:
+        """Refuse a table that `encode` would, without running the text encoder."""
+        _encode(table, [column for column in self.columns if column.kind in ("number", "time", "vector")])
 
     def _tokens(self, key: Array, weight: Array) -> Tokens:
         found = np.searchsorted(self.vocabulary, key).clip(max=len(self.vocabulary) - 1)

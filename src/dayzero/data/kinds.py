@@ -7,12 +7,20 @@ import polars as pl
 from dayzero.data import values
 from dayzero.data.options import Kind
 from dayzero.data.roles import plain
+from dayzero.data.tables import Table
 from dayzero.data.times import time_readings
 from dayzero.data.tokens import UNSPACED, listed
 
 _TAG_NAMES = {"tag", "tags", "genre", "genres", "topics", "keywords", "categories", "labels", "hashtags"}
 _ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$|(?i:^(author|seller|creator|zip|postcode)$)")
 _LIST_OF_DECIMALS = r"^\[[-+\d\s.,eE]*\d\.\d*[-+\d\s.,eE]*\]$"
+
+
+def kinds_of(table: Table) -> dict[str, Kind]:
+    """Each column's kind, chosen by the user or else inferred, in an order that ignores the table's."""
+    chosen = {plain(name): kind for name, kind in table.options.kinds.items()}
+    names = sorted(table.frame.columns, key=plain)
+    return {name: chosen.get(plain(name)) or infer_kind(table.frame[name], table.options.time_format) for name in names}
 
 
 def infer_kind(column: pl.Series, time_format: str | None) -> Kind:

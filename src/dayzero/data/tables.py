@@ -101,7 +101,15 @@ def _as_frame(source: Any) -> pl.DataFrame:
         return source.collect()
     if isinstance(source, Mapping) and any(isinstance(value, str | int) for value in source.values()):
         source = [source]  # one row, not columns
-    return pl.DataFrame(source, infer_schema_length=None, strict=False)
+    try:
+        return pl.DataFrame(source, infer_schema_length=None, strict=False)
+    except pl.exceptions.ComputeError:  # such as tags given as a list in one row and as text in another
+        rows = [{name: _list_as_text(value) for name, value in row.items()} for row in source]
+        return pl.DataFrame(rows, infer_schema_length=None, strict=False)
+
+
+def _list_as_text(value: object) -> object:
+    return f"[{'|'.join(map(str, value))}|]" if isinstance(value, list) else value
 
 
 def _read_file(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:

@@ -1,7 +1,6 @@
 """Fit models on the past, and score them on the future as it unfolds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -82,7 +81,7 @@ def replaying(core: Core, later: Events) -> Callable[[Case], Array]:
     def score(case: Case) -> Array:
         nonlocal folded
         due = int(np.searchsorted(known_at, case.like["time"][0]))
-        core.update(replace(later, frame=later.frame[folded:due]))
+        core.update(later.slice(folded, due))
         folded = due
         asker = catalogue.queries(case.like, later.name)
         return core.engine.score(asker._replace(item=catalogue.items.find(case.candidates)))

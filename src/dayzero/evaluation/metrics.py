@@ -43,7 +43,7 @@ class Resampler:
         keep = np.ones(len(values), bool) if keep is None else keep
         totals, counts = (np.bincount(self.user[keep], part, len(self.weights)) for part in (values[keep], None))
         with np.errstate(invalid="ignore"):
-            return np.einsum("u,ur->r", totals, self.weights) / np.einsum("u,ur->r", counts, self.weights)  # type: ignore[no-any-return]
+            return np.einsum("u,ur->r", totals, self.weights) / np.einsum("u,ur->r", counts, self.weights)
 
     def auroc(self, label: Array, score: Array, keep: Array | None = None) -> Array:
         rows = np.arange(len(label)) if keep is None else np.flatnonzero(keep)
@@ -82,7 +82,7 @@ def _weighted_auroc(score: Array, like: Array, user: Array, weights: Array) -> A
 
 def log_losses(label: Array, chance: Array) -> Array:
     chance = chance.astype(np.float64).clip(1e-6, 1 - 1e-6)
-    return -np.log(np.where(label == 1, chance, 1 - chance))  # type: ignore[no-any-return]
+    return -np.log(np.where(label == 1, chance, 1 - chance))
 
 
 def calibration_bins(label: Array, chance: Array) -> pl.DataFrame:

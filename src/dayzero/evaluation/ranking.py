@@ -44,8 +44,9 @@ class Ranking:
         if self.likes.is_empty():
             raise InputError("No test like is of an item that was live then. Widen --live-window.")
         self.protocol = (
-            f" Scores are for ranking only. Of {len(sample):,} test likes, drawn at random, {len(self.likes):,} were of "
-            f"an unseen item published or liked in the {window / 86_400e6:,.1f} days before, and were ranked among all such."
+            f" Scores are for ranking only. Of {len(sample):,} test likes, drawn at random, {len(self.likes):,} were"
+            f" of an unseen item that was published or liked in the {window / 86_400e6:,.1f} days before."
+            " Each was ranked among all such items."
         )
 
     def _cases(self, likes: pl.DataFrame) -> Iterator[Case | None]:

@@ -36,7 +36,7 @@ class Scorer:
     def _headline(self, predicted: Array, keep: Array | None = None) -> Array:
         if self.engagement:
             return self.resampler.auroc(self.truth, predicted, keep)
-        return np.sqrt(self.resampler.mean(np.square(predicted - self.truth, dtype=np.float64), keep))  # type: ignore[no-any-return]
+        return np.sqrt(self.resampler.mean(np.square(predicted - self.truth, dtype=np.float64), keep))
 
     def slices(self, predictions: dict[str, Array]) -> list[dict[str, Any]]:
         return [

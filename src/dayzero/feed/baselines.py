@@ -29,8 +29,8 @@ class Rate:
 
     def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
         if self.design.name == "popular":
-            return inputs.pair_signals[:, ITEM_SIGNALS.index("item_rate_slow")]  # type: ignore[no-any-return]
-        return inputs.user_signals[:, USER_SIGNALS.index("user_rate")] + np.zeros(len(inputs.item), np.float32)  # type: ignore[no-any-return]
+            return inputs.pair_signals[:, ITEM_SIGNALS.index("item_rate_slow")]
+        return inputs.user_signals[:, USER_SIGNALS.index("user_rate")] + np.zeros(len(inputs.item), np.float32)
 
     def forget(self, user: int) -> None:
         """Nothing here is about one user."""
@@ -50,7 +50,10 @@ class Trees(Rate):
         self.design, self.axes, self.booster = design, axes, booster
 
     @classmethod
-    def fit(cls, design: Design, episodes: Episodes, validate_from: int, progress: Progress) -> Self:
+    def fit(
+        cls, design: Design, episodes: Episodes, validate_from: int, progress: Progress
+    ) -> tuple[Self, list[float]]:
+        """The trees, and their best validation loss."""
         lightgbm, examples, sizes = import_extra("lightgbm", "trees"), episodes.examples, design.sizes
         axes = {
             "item": _axes(episodes.item_tokens, sizes.item_tokens),
@@ -68,14 +71,16 @@ class Trees(Rate):
         def report(step: Any) -> None:
             progress("Growing trees", step.iteration + 1, step.end_iteration)
 
-        options = {"objective": "binary", "learning_rate": 0.08, "num_leaves": 31, "lambda_l2": 1, "verbose": -1}
+        # LightGBM's steps are on another scale than AdamW's: the default comes to 0.08.
+        rate = 16 * design.settings.learning_rate
+        options = {"objective": "binary", "learning_rate": rate, "num_leaves": 31, "lambda_l2": 1, "verbose": -1}
         options |= {"seed": design.settings.seed, "deterministic": True, "force_row_wise": True}
         trial = lightgbm.train(
             *(options, data(slice(validate_from)), _MOST_TREES, [data(slice(validate_from, None))]),
             callbacks=[lightgbm.early_stopping(20, verbose=False), report],
         )
         trees.booster = lightgbm.train(options, data(slice(None)), trial.best_iteration, callbacks=[report])
-        return trees
+        return trees, [float(trial.best_score["valid_0"]["binary_logloss"])]
 
     def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats:
         return _unit(_pool(self.axes["item"], tokens.index, tokens.weight))
@@ -102,7 +107,7 @@ class Trees(Rate):
 
 
 def _unit(vectors: Floats) -> Floats:
-    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9))  # type: ignore[no-any-return]
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9))
 
 
 def _axes(tokens: Tokens | Bag, vocabulary: int) -> Floats:

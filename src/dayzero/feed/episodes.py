@@ -44,7 +44,9 @@ class Episodes:
         queries, user = self.examples.queries, self.examples.queries.user[rows]
         return Inputs(
             queries.item[rows],
-            *(part.take(rows, axis=0) for part in self.reading),
+            self.reading.history.take(rows, axis=0),
+            self.reading.user.take(rows, axis=0),
+            self.reading.pair.take(rows, axis=0),
             user,
             Bag(self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0)),
             Bag(queries.context.index.take(rows, axis=0), queries.context.weight.take(rows, axis=0)),
@@ -58,7 +60,7 @@ class Episodes:
         by_user = rows[np.argsort(self.examples.queries.user[rows], kind="stable")]
         blocks = np.arange(-random.integers(block), len(rows), block)
         positions = (random.permutation(blocks)[:, None] + np.arange(block)).ravel()
-        return by_user[positions[(positions >= 0) & (positions < len(rows))]]  # type: ignore[no-any-return]
+        return by_user[positions[(positions >= 0) & (positions < len(rows))]]
 
     def batches(self, order: Array, size: int, dropout: float, random: np.random.Generator) -> Iterator[Batch]:
         places = np.zeros(len(self.item_tokens.index), np.int32)

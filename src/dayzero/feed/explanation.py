@@ -1,5 +1,6 @@
 """Which past likes and skips, and which other signals, moved a score. Effects are in logits."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -18,27 +19,15 @@ _CLASSES = ("skipped", "liked")
 def by_removal(logit: Callable[[Reading], float], reading: Reading, blank: Reading) -> list[Reason]:
     """Each effect is how much lower the logit is without that one part or that one past event."""
 
-    def effect(change: Callable[[Reading], None]) -> float:
-        changed = Reading(*(part.copy() for part in reading))
-        change(changed)
-        return whole - logit(changed)
-
-    def drop(label: int, slot: int) -> Callable[[Reading], None]:
-        def change(changed: Reading) -> None:
-            changed.history[0, label] = np.append(np.delete(changed.history[0, label], slot), 0)
-
-        return change
-
-    whole = logit(Reading(*(part.copy() for part in reading)))
-    parts = [
-        Reason(part.reason, 0, effect(lambda changed, part=part: leave_out(part, changed, blank)))
-        for part in PARTS.values()
-    ]  # type: ignore[misc]
-    events = [
-        Reason(_CLASSES[label], int(reading.history[0, label, slot]), effect(drop(label, slot)))
-        for label, slot in np.argwhere(reading.history[0]).tolist()
-    ]
-    return parts + events
+    whole, reasons = logit(copy.deepcopy(reading)), []
+    for part in PARTS.values():
+        leave_out(part, changed := copy.deepcopy(reading), blank)
+        reasons.append(Reason(part.reason, 0, whole - logit(changed)))
+    for label, slot in np.argwhere(reading.history[0]).tolist():
+        changed, items = copy.deepcopy(reading), reading.history[0, label]
+        changed.history[0, label] = np.append(np.delete(items, slot), 0)
+        reasons.append(Reason(_CLASSES[label], int(items[slot]), whole - logit(changed)))
+    return reasons
 
 
 def lwa_terms(net: Layers, design: Design, vectors: Floats, item: int, reading: Reading, logit: float) -> list[Reason]:

@@ -49,7 +49,7 @@ def fit(design: Design, material: Material, progress: Progress) -> FeedModel:
         episodes = replay(state, examples, material, progress)
         validate_from = _first_validation_row(examples, material.validate_from)
         if design.name == "trees":
-            predictor = Trees.fit(design, episodes, validate_from, progress)
+            predictor, facts["validation_loss"] = Trees.fit(design, episodes, validate_from, progress)
         else:
             from dayzero.feed.network.training import train  # only training needs PyTorch
 
@@ -75,7 +75,8 @@ def choose_examples(design: Design, material: Material) -> Examples:
         examples, advice = impressions(material.log, design.settings), "A few thousand give useful scores."
     if len(examples.label) < FEWEST_EXAMPLES or not np.ptp(examples.label):
         raise InputError(
-            f"{material.name} gives {len(examples.label)} rows to learn from, of which {int(examples.label.sum())} are likes. "
+            f"{material.name} gives {len(examples.label)} rows to learn from, "
+            f"of which {int(examples.label.sum())} are likes. "
             f"Training needs at least {FEWEST_EXAMPLES}, of both classes. {advice}"
         )
     return examples

@@ -100,7 +100,7 @@ class Shortlist:
 
 def _spaced(allowed: Array, count: int) -> Rows:
     """About `count` allowed rows, evenly spread."""
-    stride = max(np.count_nonzero(allowed) // count, 1) | 1
+    stride = int(np.count_nonzero(allowed)) // count | 1
     rows = np.flatnonzero(allowed[::stride]) * stride
     return (rows if len(rows) > count // 2 else np.flatnonzero(allowed)[::stride]).astype(np.int32)
 

@@ -51,7 +51,7 @@ class RatingModel:
             return
         rows = np.unique(log.user)
         self._count(rows, -1)
-        self._history.add(log)
+        self._history.add(log._replace(value=self._ensemble.scale.clip(log.value)))
         self._count(rows, 1)
 
     def forget(self, user: int) -> None:
@@ -91,7 +91,10 @@ class RatingModel:
 
     def explain(self, query: Queries) -> list[Reason]:
         """Parts that add up to the prediction, from scoring a stranger and an unknown item too."""
-        user, item = np.int32([0, 0, 1, 1]) * query.user, np.int32([0, 1, 0, 1]) * query.item
+        user, item = (
+            np.append(0, query.user).repeat(2).astype(np.int32),
+            np.tile(np.append(0, query.item), 2).astype(np.int32),
+        )
         neither, by_item, by_user, both = self.score(
             Queries(user, item, query.time.repeat(4), Tokens.blank(4))
         ).tolist()

@@ -47,7 +47,7 @@ class Learner(Layers):
         return self.pool(table, index[:, None], torch.ones(len(index), 1))
 
     def pool(self, table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
-        return _Pool.apply(table, index, weight)
+        return _Pool.apply(table, index, weight)  # type: ignore[no-untyped-call]
 
 
 def as_tensors(value: Any) -> Any:

@@ -61,7 +61,7 @@ class Network:
 
     def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats:
         bag, ids = Bag(tokens.index, tokens.weight), id_bag(rows, self.design.sizes.items)
-        return paper.item_network(self.layers, self.design, bag, ids)  # type: ignore[no-any-return]
+        return paper.item_network(self.layers, self.design, bag, ids)
 
     def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
         """Uses up the inputs' signals."""
@@ -69,7 +69,7 @@ class Network:
         if inputs.pair_signals.size:
             standardise(inputs.pair_signals, *self.scales[1])
         members = HEADS[self.design.name](self.layers, self.design, vectors, inputs)
-        return members[:, 0] if members.shape[1] == 1 else members.mean(axis=1)  # type: ignore[no-any-return]
+        return members[:, 0] if members.shape[1] == 1 else members.mean(axis=1)
 
     def forget(self, user: int) -> None:
         if "users" in self.layers.weights and user < self.design.sizes.users:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +37,7 @@ class Trainer:
         self.averaged.weights = {name: weight.detach().clone() for name, weight in self.net.weights.items()}
         # Token weights can memorise items, so they decay faster than the rest.
         tokens = self.net.weights["F.tokens"]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [tokens], "weight_decay": settings.token_decay},
             {"params": [weight for weight in self.net.weights.values() if weight is not tokens]},
         ]
@@ -54,7 +55,7 @@ class Trainer:
         logits = HEADS[self.design.name](net, self.design, vectors, batch.inputs) + batch.offset[:, None]
         if net is self.averaged:
             logits = logits.mean(1, keepdim=True)
-        return binary_cross_entropy_with_logits(logits, torch.broadcast_to(batch.label[:, None], logits.shape))  # type: ignore[arg-type]
+        return binary_cross_entropy_with_logits(logits, torch.broadcast_to(batch.label[:, None], logits.shape))
 
     def step(self, batch: Batch, pace: float = 1) -> None:
         rate, loss = self.design.settings.learning_rate, self._loss(self.net, batch)

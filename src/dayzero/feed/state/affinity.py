@@ -39,9 +39,9 @@ def read(table: Array, owner: int, key: Array, value: Floats, group: Array, out:
             out[at + 1] += rarity
             out[at + 2] += rarity * np.float32(entry.trend)
     logit = 0.0
-    for at in range(0, len(SIGNALS), 3):
-        logit += out[at]
-        out[at + 2] /= (out[at + 1] + 0.3) * _TREND_UNIT
+    for first in range(0, len(SIGNALS), 3):
+        logit += out[first]
+        out[first + 2] /= (out[first + 1] + 0.3) * _TREND_UNIT
     return logit
 
 

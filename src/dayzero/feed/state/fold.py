@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from dayzero.arrays import Floats, kernel, step
 from dayzero.engine import NEVER, Log, Queries
 from dayzero.feed.state import beliefs, counts, learners
@@ -91,7 +89,7 @@ def _rival(tables: Tables, item: int) -> int:
     world, recent = tables.world[0], tables.recent_likes
     rival = recent[scramble(world.seed, world.events) % max(min(world.events, len(recent)), 1)]
     recent[world.events % len(recent)] = item
-    return np.int64(rival) if rival != item and tables.item_counts[rival].serial else 0  # type: ignore[return-value]
+    return rival if rival != item and tables.item_counts[rival].serial else 0
 
 
 @step
@@ -101,10 +99,11 @@ def update(tables: Tables, log: Log, row: int, scratch: Scratch) -> None:
     _enrol(tables, user, item, time)
     forecast = world.odds / (1 + world.odds)
     if world.learning:
-        for lesson, outcome in ((_rival(tables, item) if world.likes_only else 0, 0), (np.int64(item), label)):
-            if lesson:
-                age = _age(tables, lesson, time)
-                forecast = learners.update(tables, user, lesson, age, outcome, log.context, row, scratch)
+        rival = _rival(tables, item) if world.likes_only else 0
+        for turn in range(0 if rival else 1, 2):  # one call site, as each is compiled in full
+            lesson, outcome = item if turn else rival, label * turn
+            age = _age(tables, lesson, time)
+            forecast = learners.update(tables, user, lesson, age, outcome, log.context, row, scratch)
     tally = tables.user_counts[user]
     counts.update_counts(tally, time, label, forecast, world.half_lives)
     counts.update_counts(tables.item_counts[item], time, label, forecast, world.half_lives)

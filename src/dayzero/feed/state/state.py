@@ -105,7 +105,10 @@ class State:
         pair = self.read(Queries(np.zeros(1, np.int32), rows, time, Tokens.blank(1))).pair
         parts = [pair[:, [at for at, name in enumerate(PAIR_SIGNALS[self.detail]) if name in _DESCRIPTIVE]]]
         if self.detail == "learners":
-            parts += [learners.token_factors(self.tables, rows, Tokens.blank(1)), beliefs.free_factors(self.tables.item_beliefs, rows)]
+            parts += [
+                learners.token_factors(self.tables, rows, Tokens.blank(1)),
+                beliefs.free_factors(self.tables.item_beliefs, rows),
+            ]
         return np.hstack(parts)
 
     def blank_reading(self, askers: int, pairs: int) -> Reading:
@@ -141,7 +144,10 @@ class State:
         slots["key"][:, :width], slots["value"][:, :width], slots["group"] = tokens.key, tokens.weight, tables.groups
         if len(tables.groups) > width:
             words = tokens.key[:, tables.groups[:width] == affinity.GROUPS.index("text")]
-            slots["key"][:, width:], slots["value"][:, width:] = family_keys(np.ascontiguousarray(words)), _FAMILY_WEIGHT
+            slots["key"][:, width:], slots["value"][:, width:] = (
+                family_keys(np.ascontiguousarray(words)),
+                _FAMILY_WEIGHT,
+            )
         learners.store_tokens(tables.item_tokens, rows, slots)
 
     def set_users(self, rows: Rows, tokens: Tokens) -> None:

@@ -1,0 +1,54 @@
+"""The commands that work with a store."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import dayzero as dz
+from dayzero.cli.options import STORE_HELP, Log, Model, with_data_options
+from dayzero.errors import InputError
+
+_SHORTEST_KEY = 16
+
+
+@with_data_options
+def import_(
+    events: Log, options: dict[str, Any], store: Annotated[str, Option(metavar="FILE_OR_URL", help=STORE_HELP)]
+) -> None:
+    """Seed a store from files. Events that were imported before are skipped."""
+    print(json.dumps(dz.import_log(events, store=store, **options)))
+
+
+def serve(
+    model: Model,
+    store: Annotated[
+        str | None, Option(metavar="FILE_OR_URL", envvar="DAYZERO_STORE", help=f"{STORE_HELP} Default: MODEL.db.")
+    ] = None,
+    host: Annotated[str, Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    api_key_file: Annotated[Path | None, Option(metavar="FILE", help="Holds the key. Or set DAYZERO_API_KEY.")] = None,
+    label_window: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="How long an impression waits for a like. Default: the label delay, or 10m."),
+    ] = None,
+    expire_after: Annotated[str | None, Option(metavar="DURATION", help="Remove items older than this.")] = None,
+    snapshot_every: Annotated[int, Option(min=1, metavar="RECORDS", help="The most that a restart replays.")] = 100_000,
+) -> None:
+    """Serve a model over HTTP, with a durable log. Replace the model file to swap in a new one."""
+    from dayzero.server.app import serve
+
+    settings = {"label_window": label_window, "expire_after": expire_after, "snapshot_every": snapshot_every}
+    serve(model, store or f"{model}.db", host, port, _api_key(api_key_file), settings)
+
+
+def _api_key(file: Path | None) -> str | None:
+    try:
+        key = file.read_text().strip() if file else os.environ.get("DAYZERO_API_KEY")
+    except (OSError, UnicodeError):
+        raise InputError("The file given by --api-key-file cannot be read.") from None
+    if key is not None and len(key) < _SHORTEST_KEY:
+        raise InputError(f"The API key needs at least {_SHORTEST_KEY} characters. Try: openssl rand -hex 24")
+    return key

@@ -1,0 +1,85 @@
+"""What every request must pass: the API key, the browser checks and the size limit."""
+
+import base64
+import binascii
+import hmac
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dayzero.server.schemas import BODY_BYTES
+
+_OPEN_PATHS = ("/healthz", "/readyz")
+_TOO_LARGE = f"The body is over the limit of {BODY_BYTES:,} bytes. Send smaller batches."
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, api_key: str | None) -> None:
+        self._app, self._key = app, api_key.encode() if api_key else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS and (refusal := self._refusal(scope)):
+            status, detail = refusal
+            challenge = {"WWW-Authenticate": 'Basic realm="dayzero"'} if status == 401 else None
+            await JSONResponse({"detail": detail}, status, challenge)(scope, receive, send)
+            return
+        received = 0
+
+        async def limited() -> Message:
+            """A chunked body states no length, so it is counted as it comes."""
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > BODY_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+            return message
+
+        await self._app(scope, limited, send)
+
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        headers = Headers(scope=scope)
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if self._key and not hmac.compare_digest(_offered_key(headers), self._key):
+            return 401, "Send the API key as `Authorization: Bearer KEY`."
+        # With no key, a page could reach this server by pointing a name of its own at the loopback address.
+        if not self._key and not is_loopback(_host_name(host)):
+            return 403, "Without an API key, the Host header must be localhost or a loopback address."
+        if origin is not None and origin.partition("://")[2] != host:
+            return 403, "Requests from the pages of other sites are refused."
+        if (
+            scope["method"] == "POST"
+            and headers.get("content-type", "").split(";")[0].strip().lower() != "application/json"
+        ):
+            return 415, "Send `Content-Type: application/json`."
+        if int(headers.get("content-length", 0)) > BODY_BYTES:
+            return 413, _TOO_LARGE
+        return None
+
+
+def _host_name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _offered_key(headers: Headers) -> bytes:
+    """A bearer token, an X-API-Key header, or the password that a browser asks for."""
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return (value or headers.get("x-api-key", "")).encode("latin-1")
+    try:
+        return base64.b64decode(value.encode("latin-1")).partition(b":")[2]
+    except binascii.Error:
+        return b""

@@ -1,0 +1,30 @@
+"""How well the model did on the latest events, each scored before it was learned."""
+
+import numpy as np
+
+from dayzero.arrays import Floats
+from dayzero.data.events import Task
+
+_REMEMBERED = 10_000  # events
+
+
+class Drift:
+    def __init__(self, task: Task) -> None:
+        self.task, self.events = task, 0
+        self._sums = np.zeros(4)  # events, loss, predicted, observed
+
+    def add(self, predicted: Floats, observed: Floats) -> None:
+        if self.task == "ratings":
+            losses = np.square(predicted - observed)
+        else:
+            losses = -np.log(np.where(observed == 1, predicted, 1 - predicted).clip(1e-6))
+        batch = [len(losses), losses.sum(), predicted.sum(), observed.sum()]
+        self._sums = self._sums * np.exp(-len(losses) / _REMEMBERED) + batch
+        self.events += len(losses)
+
+    def figures(self) -> dict[str, float]:
+        """Log loss or RMSE, and the mean prediction over the mean outcome. NaN before there are events."""
+        events, loss, predicted, observed = self._sums
+        with np.errstate(divide="ignore", invalid="ignore"):
+            quality = {"rmse": np.sqrt(loss / events)} if self.task == "ratings" else {"log_loss": loss / events}
+            return quality | {"calibration": predicted / observed}

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from scipy.special import logit
+
+import dayzero as dz
+
+
+@pytest.mark.parametrize("user", ["u1", "u2", "stranger"])
+def test_lwas_parts_sum_to_the_logit(user, fitted):
+    rec = fitted("lwa")
+    reasons = rec.explain(user, "a190")
+    assert reasons["effect"].sum() == pytest.approx(logit(rec.rank(user, ["a190"])["score"][0]), abs=1e-5)
+    assert sorted(reasons["item"].drop_nulls()) == sorted(rec.history(user)["item"])
+
+
+def test_leaving_out_the_top_past_event_moves_nlba_as_claimed(feed):
+    rec = dz.fit(feed.past, items=feed.items, model="nlba", ctr=False, epochs=2)
+    events = [{"user": "all", "item": f"a{n}", "label": n % 2} for n in range(20, 28)]
+    rec.observe(events)
+    _, top, _, effect = rec.explain("all", "a190").row(0)
+    rec.observe([event | {"user": "less"} for event in events if event["item"] != top])
+    whole, less = (logit(rec.rank(user, ["a190"])["score"][0]) for user in ("all", "less"))
+    assert whole - less == pytest.approx(effect, abs=1e-5)
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_autos_top_reason_is_the_planted_one_and_removing_it_undoes_it(label):
+    feed = dz.simulate(20_000, users=100, items=400)
+    rec = dz.fit(feed.events, items=feed.items, epochs=3)
+    rec.add_items({"item": ["hit", "twin"], "title": ["Inside the new night train"] * 2})
+    rec.observe([{"user": f"u{n}", "item": "hit", "label": label} for n in range(1, 25)])
+    reason, _, _, effect = rec.explain("stranger", "hit").row(0)
+    moved = np.diff([logit(rec.rank("stranger", [item])["score"][0]) for item in ("twin", "hit")])[0]
+    assert "how it has fared" in reason
+    assert np.sign(effect) == 2 * label - 1
+    assert effect == pytest.approx(moved, rel=0.25)
