@@ -99,6 +99,9 @@ class Engine(Protocol):
     def explain(self, query: Queries) -> list[Reason]:
         """What moved one query's score."""
 
+    def embed(self, rows: Rows) -> Floats:
+        """A vector for each item, of width 0 if the model has none."""
+
     def history(self, user: int, time: int) -> tuple[Rows, Floats]:
         """The items that stand for a user's past, and the user's label or rating for each."""
 

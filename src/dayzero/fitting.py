@@ -17,7 +17,7 @@ from dayzero.data.events import Events, context_table
 from dayzero.data.features import Features
 from dayzero.data.leaks import lifetime_totals
 from dayzero.data.options import DataOptions
-from dayzero.data.roles import plain
+from dayzero.data.summary import in_words, summarise
 from dayzero.data.tables import Source
 from dayzero.data.times import Moment, as_datetime, moment
 from dayzero.engine import NEVER, Engine, Log, Progress, Tokens
@@ -110,8 +110,8 @@ class Training:
         self.user_tokens = _by_row(user_tokens, user_rows, len(self.user_ids) + 1)
         self.published = np.full(len(self.item_ids) + 1, NEVER)
         self.published[item_rows] = items.published
-        self._items, self.summary = items, self._summarise(items, left_out)
-        logger.info(_in_words(self.summary))
+        self._items, self.summary = items, summarise(self.events, items, self.features, left_out)
+        logger.info(in_words(self.summary))
 
     def fit(self, model: str, settings: dict[str, Any], progress: Progress) -> Core:
         engine: Engine
@@ -163,23 +163,6 @@ class Training:
         catalogue.listings.describe(_rows(self._items, self.item_ids), self._items, self.features["item"], self.newest)
         return catalogue, log
 
-    def _summarise(self, items: Entities, left_out: dict[str, str]) -> dict[str, Any]:
-        events, frame = self.events, self.events.frame
-        used = {plain(name) for name in (*events.understood.values(), *self.data.options.context)}
-        unlisted = len(frame) - int(frame["item"].is_in(items.ids.implode()).sum()) if len(items.ids) else 0
-        return {
-            "events": len(frame),
-            "users": len(self.user_ids),
-            "items": len(self.item_ids),
-            "mean_outcome": float(frame["value"].to_numpy().mean(dtype=np.float64)),
-            "period": [as_datetime(time).isoformat(timespec="seconds") for time in (frame["time"][0], self.newest)],
-            "events_on_unlisted_items": unlisted,
-            "columns": events.understood,
-            "unused_columns": [name for name in events.columns if plain(name) not in used],
-            "features": {role: features.kinds() for role, features in self.features.items()},
-            "left_out": left_out,
-        }
-
 
 def _learnable(events: Events, options: DataOptions, until: Moment | None) -> Events:
     where = events.name if until is None else f"{events.name} before {as_datetime(moment(until, '--until'))}"
@@ -204,24 +187,3 @@ def _by_row(tokens: Tokens, rows: Rows, size: int) -> Tokens:
     for whole, part in zip(table, tokens, strict=True):
         whole[rows] = part
     return table
-
-
-def _in_words(summary: dict[str, Any]) -> str:
-    def pairs(mapping: dict[str, str]) -> str:
-        return ", ".join(f"{key} ({value})" if key != value else key for key, value in mapping.items())
-
-    lines = [
-        f"Learning from {summary['events']:,} events of {summary['users']:,} users on {summary['items']:,} items, "
-        f"{' to '.join(summary['period'])}.",
-        f"  Columns: {pairs(summary['columns'])}",
-        *(f"  {role.title()} features: {pairs(kinds)}" for role, kinds in summary["features"].items() if kinds),
-        *(
-            f"  Left out: {name} {reason}, so it tells the future. To force it in: --kind {name}=number"
-            for name, reason in summary["left_out"].items()
-        ),
-    ]
-    if summary["unused_columns"]:
-        lines.append(f"  Unused unless named with --context: {', '.join(summary['unused_columns'])}")
-    if unlisted := summary["events_on_unlisted_items"]:
-        lines.append(f"  {unlisted:,} events are on items missing from the item table. They are kept.")
-    return "\n".join(lines)

@@ -54,7 +54,7 @@ def test_the_report_agrees_with_its_predictions(feed):
     assert {name: each.value for name, each in report.metrics["lwa"].items()} == pytest.approx(expected, abs=1e-4)
     (long,) = report.slices.filter(model="lwa", by="user's earlier events", group="50+")["value"]
     assert long == pytest.approx(slow_auroc(*test.filter(pl.col("by_user") >= 50)["label", "p"]))
-    assert report.slices["by"].n_unique() == 3
+    assert report.slices["by"].n_unique() == 4
     assert "popular" in str(report)
     json.dumps(report.to_dict(), allow_nan=False)
 

@@ -22,6 +22,7 @@ from dayzero.cli.options import (
     key_values,
     with_fit_options,
 )
+from dayzero.errors import import_extra
 from dayzero.files import check_writable
 
 if TYPE_CHECKING:
@@ -71,13 +72,19 @@ def evaluate(
     test_from: TestFrom = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Write the first model's predictions.")] = None,
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure models on the latest part of a log, beside cheap baselines."""
-    check_writable(predictions, inputs=[events, store, test, options.get("items"), options.get("users")])
+    for output in (predictions, html):
+        check_writable(output, inputs=[events, store, test, options.get("items"), options.get("users")])
+    if html:
+        import_extra("matplotlib", "plot")  # before the work, not after it
     report = dz.evaluate(events, store=store, models=model or ["auto"], test_from=test_from, test=test, **options)
     if predictions:
         _write([report.predictions], predictions)
+    if html:
+        report.save_html(html)
     _show(report.to_dict() if as_json else report)
 
 

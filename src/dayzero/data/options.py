@@ -31,8 +31,8 @@ class DataOptions(Settings):
     """How long after an impression its outcome is known, where there is no known_at column."""
     time_format: str | None = None
     """How times are spelled, such as '%d/%m/%Y %H:%M'."""
-    encoding: str = "utf-8"
-    """The encoding of text files."""
+    encoding: str | None = None
+    """The encoding of text files, if not UTF-8."""
     text_encoder: str | None = None
     """A sentence-transformers model, by name or folder, that also encodes the items' text."""
 

@@ -11,12 +11,13 @@ _PEOPLE = ("user", "customer", "member", "visitor", "voter")
 _COMMON_NAMES: dict[Role, set[str]] = {
     "user": {"uid", *_PEOPLE, *(f"{person}id" for person in _PEOPLE)},
     "item": {"iid", *(f"{thing}id" for thing in _THINGS)},
-    "time": {"timestamp", "ts", "timems", "datetime", "date", "eventtime", "impressiontime", "createdat"},
+    "time": {"timestamp", "ts", "timems", "eventtime", "impressiontime"},
     "known_at": set(),
     "label": {"click", "clicked", "isclick", "like", "liked", "islike", "engaged"},
     "rating": {"stars"},
     "published": {"publishedat", "publishedtime", "publishtime", "publishdate"},
 }
+_LESS_LIKELY: dict[Role, tuple[set[str], ...]] = {"time": ({"datetime", "createdat"}, {"date"})}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -28,8 +29,8 @@ def plain(name: str) -> str:
 def candidates(role: Role, columns: Iterable[str], options: DataOptions) -> list[str]:
     """The likeliest columns for a role: the one the user named, else the role's name, else a common one."""
     named = {plain(options.columns[role])} if role in options.columns else set()
-    common = set() if named else _COMMON_NAMES[role]
-    for names in (named, {plain(role)}, common):
+    common = () if named else (_COMMON_NAMES[role], *_LESS_LIKELY.get(role, ()))
+    for names in (named, {plain(role)}, *common):
         if found := [column for column in columns if plain(column) in names]:
             return found
     return []

@@ -1,7 +1,6 @@
 """Tables in: files, frames and lists of rows, with enough about their origin to word an error."""
 
 import csv
-import gzip
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +10,12 @@ from typing import Any, NoReturn
 import polars as pl
 
 from dayzero.data import roles
+from dayzero.data.formats import read_path
 from dayzero.data.options import DataOptions, Role
 from dayzero.errors import InputError
 
 Source = str | os.PathLike[str] | pl.DataFrame | Sequence[Mapping[str, Any]] | Any
 """A path, a Polars, pandas or Arrow table, a list of rows, or a dict of columns."""
-
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50  # lines
 
 
 @dataclass(frozen=True)
@@ -78,10 +75,10 @@ def read_table(source: Source, what: str, options: DataOptions) -> Table:
     is_file = isinstance(source, str | os.PathLike)
     name = str(source) if is_file else what
     try:
-        frame, first_number = _read_file(Path(name), options) if is_file else (_as_frame(source), 1)
+        frame, first_number = read_path(Path(name), options) if is_file else (_as_frame(source), 1)
     except UnicodeError:
         raise InputError(
-            f"{name} is not {options.encoding} text. Give its encoding with --encoding, "
+            f"{name} is not {options.encoding or 'UTF-8'} text. Give its encoding with --encoding, "
             "such as cp1252 or utf-16, or save it as UTF-8."
         ) from None
     except OSError as error:
@@ -110,38 +107,3 @@ def _as_frame(source: Any) -> pl.DataFrame:
 
 def _list_as_text(value: object) -> object:
     return f"[{'|'.join(map(str, value))}|]" if isinstance(value, list) else value
-
-
-def _read_file(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:
-    """The file's rows, and the number of the first."""
-    zipped = path.suffix.lower() == ".gz"
-    suffix = (path.with_suffix("") if zipped else path).suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        return pl.read_parquet(path, glob=False), 1
-    if suffix in (".xlsx", ".xls", ".ods"):
-        raise ValueError("save the sheet as CSV first.")
-    with (gzip.open if zipped else open)(path, "rt", encoding=options.encoding) as file:
-        text = file.read().removeprefix("\ufeff")
-    if not text.strip():
-        return pl.DataFrame(), 1
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        read = pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson
-        return read(text.encode(), infer_schema_length=None), 1
-    return _read_separated(text, options)
-
-
-def _read_separated(text: str, options: DataOptions) -> tuple[pl.DataFrame, int]:
-    """Every cell is read as text, so that ids such as 007 and NA stay as written."""
-    lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
-
-    def as_header(choice: tuple[int, str]) -> tuple[int, int, int]:
-        line, separator = choice
-        cells = [cell for cell in next(csv.reader([lines[line][:20_000]], delimiter=separator)) if cell]
-        return roles.recognised(cells, options) + (len(cells) > 1), -line, len(cells)
-
-    header, separator = max(((line, each) for line in range(len(lines)) for each in _SEPARATORS), key=as_header)
-    frame = pl.read_csv(text.encode(), separator=separator, skip_lines=header, infer_schema=False)
-    # A column with no name is a saved index or a trailing separator.
-    named = [name for name in frame.columns if name.strip() and not name.startswith("_duplicated_")]
-    cells = [pl.nth(frame.columns.index(n)).str.strip_chars().replace("", None).alias(n.strip()) for n in named]
-    return frame.select(cells), header + 2

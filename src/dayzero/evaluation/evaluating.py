@@ -11,6 +11,7 @@ from dayzero.core import Core
 from dayzero.data.events import Events
 from dayzero.data.tables import Source
 from dayzero.data.times import Moment
+from dayzero.evaluation.item_map import item_map
 from dayzero.evaluation.metrics import Estimate
 from dayzero.evaluation.ranking import Case, Ranking
 from dayzero.evaluation.report import Report
@@ -50,11 +51,14 @@ def evaluate(
         chosen = model_settings(task, name, settings)
     training = Training(parts.known, validate_from, asked=rows if getattr(chosen, "contest", False) else None)
     ranking = Ranking(parts, training.live_window) if data_options.likes_only else None
-    predictions, metrics = {}, {}
+    predictions, metrics, facts = {}, {}, {}
     with progress_bar() as progress:
         for name in names:
             core = training.fit(name, settings, progress)
             predictions[name] = core.predict(rows, parts.test.name, parts.later)
+            facts[name] = core.engine.describe()
+            if name == names[0]:
+                picture = item_map(core)
             if ranking and parts.later:
                 metrics[name] = ranking.metrics(replaying(core, parts.later))
     slices = calibration = pl.DataFrame()
@@ -71,6 +75,8 @@ def evaluate(
             "user", "item", pl.col("time").cast(pl.Datetime("us")), prediction=pl.Series(predictions[names[0]])
         ),
         training.summary,
+        facts,
+        picture,
     )
 
 

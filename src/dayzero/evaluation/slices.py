@@ -6,14 +6,17 @@ import numpy as np
 import polars as pl
 
 from dayzero.arrays import Array
+from dayzero.engine import NEVER
 from dayzero.evaluation.split import Split
 
 COLD_BELOW = 5
 _EDGES = (0, 1, COLD_BELOW, 50)
+_AGES = {"under 1 h": 0, "1 h to 1 d": 3600, "1 to 7 d": 86_400, "7 to 90 d": 604_800, "90 d or more": 7_776_000}
 
 
 def earlier_counts(split: Split) -> pl.DataFrame:
-    """For each test row: its item's and its user's strictly earlier events, and the user's mean outcome in them.
+    """For each test row: its item's and its user's strictly earlier events, the user's mean outcome in them,
+    and the item's age in seconds.
 
     Where nothing is replayed, the earlier events are the training rows.
     """
@@ -28,8 +31,15 @@ def earlier_counts(split: Split) -> pl.DataFrame:
         running = moments.sort("time").with_columns(pl.col("count", "total").cum_sum().over(role))
         running = running.rename({"count": f"{role}_events", "total": f"{role}_total"})
         rows = rows.join_asof(running, on="time", by=role, allow_exact_matches=False, check_sortedness=False)
+    dated = pl.DataFrame({"item": split.known.items.ids, "born": split.known.items.published}).filter(
+        pl.col("born") != NEVER
+    )
+    born = pl.concat([dated, past.group_by("item").agg(born=pl.col("time").min().cast(pl.Int64))]).unique(
+        "item", keep="first"
+    )
+    rows, age = rows.join(born, on="item", how="left"), (pl.col("time") - pl.col("born")).clip(0) / 1e6
     counts = pl.col("item_events", "user_events").fill_null(0)
-    return rows.sort("index").select(counts, user_mean=pl.col("user_total") / pl.col("user_events"))
+    return rows.sort("index").select(counts, item_age=age, user_mean=pl.col("user_total") / pl.col("user_events"))
 
 
 def slices(earlier: pl.DataFrame, engagement: bool) -> Iterator[tuple[str, str, Array]]:
@@ -39,8 +49,13 @@ def slices(earlier: pl.DataFrame, engagement: bool) -> Iterator[tuple[str, str, 
         for low, high in zip(_EDGES, (*_EDGES[1:], np.inf), strict=True):
             name = "0" if high == 1 else f"{low}+" if high == np.inf else f"{low} to {high - 1:.0f}"
             yield by, name, (counts >= low) & (counts < high)
+    if not engagement:
+        return
+    band = np.searchsorted(list(_AGES.values()), earlier["item_age"].to_numpy(), "right") - 1
+    for number, name in enumerate(_AGES):
+        yield "item's age", name, band == number
     rate = np.where(earlier["user_events"].to_numpy() >= COLD_BELOW, earlier["user_mean"].to_numpy(), np.nan)
-    if engagement and np.isfinite(rate).any():
+    if np.isfinite(rate).any():
         low, high = np.nanquantile(rate, [1 / 3, 2 / 3])
         yield "user's like rate", f"under {low:.1%}", rate < low
         yield "user's like rate", f"{low:.1%} to {high:.1%}", (rate >= low) & (rate < high)

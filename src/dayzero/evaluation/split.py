@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from dayzero.data.dataset import Dataset
-from dayzero.data.events import Events, read_events
-from dayzero.data.tables import Source, read_table
+from dayzero.data.events import Events, read_events, read_pairs
+from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import Moment, as_datetime, moment
 from dayzero.errors import InputError
 
@@ -28,7 +28,7 @@ class Split:
 def split(data: Dataset, test_from: Moment | None, test: Source | None) -> Split:
     if test is not None and test_from is not None:
         raise InputError("Give --test or --test-from, not both.")
-    given = None if test is None else read_events(read_table(test, "test", data.options), data.events.task)
+    given = None if test is None else _test_rows(read_table(test, "test", data.options), data.events)
     if given is not None and not given:
         raise InputError(f"{given.name} has no rows.")
     if data.events.task == "ratings" and test_from is None:
@@ -49,6 +49,16 @@ def split(data: Dataset, test_from: Moment | None, test: Source | None) -> Split
     return at_time(replace(data, events=events), cut)
 
 
+def _test_rows(table: Table, events: Events) -> Events:
+    """Bare pairs, as in the Netflix Prize's probe, name rows of the log."""
+    if events.task != "ratings" or table.find("rating"):
+        return read_events(table, events.task)
+    latest = events.in_order().frame.unique(["user", "item"], keep="last")
+    rows = read_pairs(table)["user", "item"].join(latest, on=["user", "item"], how="left", maintain_order="left")
+    table.refuse(table.need("user"), rows["value"].is_null(), f"has no rating of this item here or in {events.name}.")
+    return replace(events, frame=rows, name=table.name)
+
+
 def at_time(data: Dataset, cut: int) -> Split:
     events, when = data.events, as_datetime(cut)
     known, test = events.filter(pl.col("known_at") < cut), events.filter(pl.col("time") >= cut)
@@ -65,7 +75,11 @@ def at_time(data: Dataset, cut: int) -> Split:
 
 def _held_out_ratings(data: Dataset, given: Events | None) -> Split:
     if given:
-        return Split(data, given, None, f"Tested on the {len(given):,} ratings of {given.name}.")
+        rest = data.events.frame.join(given.frame, on=["user", "item", "time"], how="anti", maintain_order="left")
+        protocol = f"Tested on the {len(given):,} ratings of {given.name}."
+        if repeated := len(data.events) - len(rest):
+            protocol += f" {repeated:,} were in the training rows too, and were taken out of them."
+        return Split(replace(data, events=replace(data.events, frame=rest)), given, None, protocol)
     count = pl.len().over("user")
     # Ties fall by a hash, so that with no times the test does not consist of the highest ids.
     place = pl.struct("time", pl.struct("user", "item").hash(), "value").rank("ordinal", descending=True).over("user")

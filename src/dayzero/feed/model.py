@@ -107,6 +107,9 @@ class FeedModel:
             return lwa_terms(predictor.layers, predictor.design, self.vectors, query.item[0], reading, logit(reading))
         return by_removal(logit, reading, self.state.read(query._replace(user=query.user * 0, item=query.item * 0)))
 
+    def embed(self, rows: Rows) -> Floats:
+        return self.vectors[rows]
+
     def history(self, user: int, time: int) -> tuple[Rows, Floats]:
         asker = Queries(np.array([user], np.int32), np.zeros(1, np.int32), np.array([time]), Tokens.blank(1))
         history = self.state.read(asker).history[0]

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from dayzero.arrays import Array, Floats, Rows, Times, grown
 from dayzero.engine import Log, Progress, Queries, Reason, Tokens
 from dayzero.ratings.ensemble import Ensemble
+from dayzero.ratings.factors.member import Factors
 from dayzero.ratings.fitting import fit_ensemble, training_set
 from dayzero.ratings.history import Entries, History
 from dayzero.ratings.member import Asked
@@ -104,6 +105,14 @@ class RatingModel:
             Reason("how this user rates in general", 0, by_user - neither),
             Reason("how the item suits this user's taste", 0, both - by_item - by_user + neither),
         ]
+
+    def embed(self, rows: Rows) -> Floats:
+        factors = self._ensemble.members.get("factors")
+        return (
+            factors.item_vectors(rows, self._tokens)
+            if isinstance(factors, Factors)
+            else np.zeros((len(rows), 0), np.float32)
+        )
 
     def history(self, user: int, time: int) -> tuple[Rows, Floats]:
         _, entries = self._history.read(np.array([user], np.int32))
