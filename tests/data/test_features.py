@@ -99,3 +99,10 @@ def test_lifetime_totals_are_left_out_and_honest_predictors_stay():
     assert set(facts["features"]["item"]) == {"title", "author", "minutes", "critic"}
     forced = dz.fit(feed.events, items=items, model="popular", kinds={"views": "number"}).describe()
     assert "views" in forced["features"]["item"]
+
+
+def test_a_stray_word_among_numbers_is_named_and_accountants_negatives_are_read():
+    with pytest.raises(dz.InputError, match=r'row 4 .* price "about 5" is not a number.*--kind price=category'):
+        Features.fit(table(price=["1", "2,5", "3", "about 5"]))
+    (column,) = Features.fit(table(price=["(3.5)", "2-", "\u22121", "\uff14", "#DIV/0!"]))[0].columns
+    assert column.knots == [-3.5, -2, -1, 4]

@@ -76,6 +76,7 @@ def test_long_ids_stay_distinct(tmp_path):
     ("content", "message", "option"),
     [
         (with_times("02/01/2024", "03/01/2024").encode(), "day first or month first", {"time_format": "%d/%m/%Y"}),
+        (with_times("45322.5", "45323").encode(), "spreadsheet's day number", {"time_format": "spreadsheet"}),
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         (
@@ -99,3 +100,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
 def test_an_outcome_cannot_be_known_before_it_happens():
     with pytest.raises(dz.InputError, match=r"row 1: known_at .* before"):
         rows({"user": ["a"], "item": ["b"], "time": [9], "known_at": [8], "label": [1]})
+
+
+def test_a_spreadsheets_day_numbers(tmp_path):
+    (tmp_path / "e.csv").write_text(with_times("45322.395833", "45323"), "utf-8")
+    assert rows(tmp_path / "e.csv", time_format="spreadsheet") == EXPECTED
+    assert rows(tmp_path / "e.csv", time_format="%s")[1][2] == datetime(1970, 1, 1, 12, 35, 23)

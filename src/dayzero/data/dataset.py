@@ -31,9 +31,11 @@ class Dataset:
 
 def read_dataset(events: Source, items: Source | None, users: Source | None, options: DataOptions) -> Dataset:
     log = read_log(read_table(events, "events", options))
-    return consistent(
-        Dataset(log, read_entities(items, "item", options), read_entities(users, "user", options), options)
-    )
+    tables = read_entities(items, "item", options), read_entities(users, "user", options)
+    for source, table in zip((items, users), tables, strict=True):
+        if source is not None and not len(table.ids):
+            raise InputError(f"{table.features.name} has no rows.")
+    return consistent(Dataset(log, *tables, options))
 
 
 def consistent(data: Dataset) -> Dataset:

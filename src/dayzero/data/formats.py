@@ -39,7 +39,11 @@ def _read_file(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:
         return pl.DataFrame(), 1
     if suffix in (".jsonl", ".ndjson", ".json"):
         read = pl.read_json if text.lstrip().startswith("[") else pl.read_ndjson
-        return read(text.encode(), infer_schema_length=None), 1
+        try:
+            return read(text.encode(), infer_schema_length=None), 1
+        except pl.exceptions.ComputeError as error:
+            cause = "it is not strict JSON, which has no NaN, comments or trailing commas, or a field changes type"
+            raise ValueError(f"{cause} ({str(error).splitlines()[0]}).") from None
     recognised, header, separator = _find_header(text, options)
     if (frame := layouts.from_text(inner, text, has_header=recognised > 0 and header == 0)) is not None:
         return frame, 1

@@ -52,6 +52,11 @@ def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
         return "vector"
     if text.str.contains(r"\d").all() and not time_readings(text.unique().sort().head(200), time_format)[0].has_nulls():
         return "time"
+    if (
+        _share(values.bare_numbers(text).str.contains(values.NUMBER_LIKE)) >= 0.75
+        and not text.str.contains(r"^0\d").any()
+    ):
+        return "number"  # with a few stray words, which are then refused by row rather than silently changing the kind
     if text.str.contains(r"^\[.*\]$").all():
         return "tags"
     if _share(text.str.contains(r"\S\|\S")) > 0.01:

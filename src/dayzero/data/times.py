@@ -14,6 +14,7 @@ Moment = datetime | date | str | int | float
 
 _EPOCH = datetime(1970, 1, 1)
 _EARLIEST, _LATEST = (int((datetime(year, 1, 1) - _EPOCH).total_seconds() * 1e6) for year in (1000, 9999))
+_SHEET_EPOCH, _SHEET_DAYS = 25_569, (30_000e6, 60_000e6)  # 1970; and 1982 to 2064, if misread as seconds
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 _UNAMBIGUOUS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y"), ("%m/%d/%Y", "%m-%d-%Y")
@@ -28,6 +29,9 @@ def times(table: Table, name: str) -> pl.Series:
         table.refuse(name, column.is_not_null(), "is not a date.")
     text = column if column.dtype.is_numeric() else without_blanks(column)
     readings = time_readings(text, table.options.time_format)
+    if text.dtype == pl.String and not table.options.time_format and readings[0].is_between(*_SHEET_DAYS).all():
+        way_out = "Say which with --time-format spreadsheet or --time-format %s."
+        table.refuse(name, text.is_not_null(), f"could be a spreadsheet's day number, or seconds. {way_out}")
     if len(readings) == 2:
         way_out = "Give the order with --time-format, such as '%d/%m/%Y %H:%M'."
         table.refuse(name, readings[0] != readings[1], f"could be day first or month first. {way_out}")
@@ -38,6 +42,8 @@ def times(table: Table, name: str) -> pl.Series:
 
 def time_readings(column: pl.Series, time_format: str | None) -> list[pl.Series]:
     """The reading that leaves fewest values unread, or two where day and month could be swapped."""
+    if time_format == "spreadsheet" and (days := number_readings(column)):
+        return [((days[0] - _SHEET_EPOCH) * 86_400).round().cast(pl.Int64, strict=False) * 1_000_000]
     if time_format:
         spelled = _parse(column.cast(pl.String), [time_format])
         if spelled.null_count() == column.null_count():

@@ -12,9 +12,10 @@ from dayzero.data.tables import Table
 from dayzero.errors import InputError
 
 _EXACT_BELOW = 2.0**53
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n"]
+_MISSING = ["", "na", "n/a", "nan", "null", "none", "-", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"]
 _POINT_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$"
 _COMMA_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$"
+NUMBER_LIKE = r"^[-+]?[\d.,]+$"
 _LABEL_WORDS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
 _COMPARISONS = {
     ">=": operator.ge,
@@ -70,6 +71,12 @@ def without_blanks(column: pl.Series) -> pl.Series:
     return text.set(text.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
 
 
+def bare_numbers(column: pl.Series) -> pl.Series:
+    """Text without currency signs or spaces between digits, and with negatives such as (3) and 3- written as -3."""
+    text = without_blanks(column).str.replace_all(r"[$€£¥%\u00a0\u202f]", "").str.normalize("NFKC")
+    return text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$|^\u2212(.*)", "-$1$2$3")
+
+
 def number_readings(column: pl.Series) -> list[pl.Series]:
     """Each way to read every value as a number. None fits a word; two fit "1,234"."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
@@ -78,7 +85,7 @@ def number_readings(column: pl.Series) -> list[pl.Series]:
         return [column.dt.total_microseconds() / 1e6]
     if column.dtype.is_nested() or column.dtype.is_temporal():
         return []
-    text = without_blanks(column).str.replace_all(r"[$€£¥%\u00a0\u202f]", "").str.replace("\u2212", "-")
+    text = bare_numbers(column)
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count():
         return [plain]
@@ -99,9 +106,12 @@ def floats(table: Table, name: str) -> pl.Series:
     if not readings:
         bad = column.is_not_null()
         if column.dtype == pl.String:
-            text = without_blanks(column)
+            text = bare_numbers(column)
             bad = text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()
-        table.refuse(name, bad, "is not a number.")
+            words = bad & ~text.str.contains(NUMBER_LIKE)
+            bad = words if words.any() else bad
+        way_out = "" if table.ids is None else f" If the column is not one of numbers, fit with --kind {name}=category."
+        table.refuse(name, bad, f"is not a number.{way_out}")
         return pl.Series(name, [None] * len(column), pl.Float64)
     return readings[0]
 

@@ -23,6 +23,7 @@ _STYLE = {
     "legend.frameon": False,
 }
 _SMALL, _WIDE = (5, 3.1), (10.2, 6.5)
+_FEWEST_ROWS = 50  # a smaller slice would only stretch the axis; the tables have it
 _LABELS, _LABEL_LENGTH = 60, 38
 
 
@@ -72,7 +73,9 @@ def _overall(axes: Any, report: "Report", metric: str) -> None:
 
 
 def _sliced(axes: Any, report: "Report", part: pl.DataFrame) -> None:
-    for (model,), rows in part.group_by("model", maintain_order=True):
+    for (model,), rows in part.filter(pl.col("rows") >= min(_FEWEST_ROWS, part["rows"].sort()[-1])).group_by(
+        "model", maintain_order=True
+    ):
         names = [f"{group}\n{count:,} rows" for group, count in rows["group", "rows"].rows()]
         axes.plot(names, rows["value"], "o-", color=_colour(report, model), label=model, markersize=4)
         axes.fill_between(names, rows["low"], rows["high"], color=_colour(report, model), alpha=0.12, linewidth=0)

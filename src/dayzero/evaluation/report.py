@@ -33,6 +33,7 @@ _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>dayzero r
 body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem; color: #222 }}
 table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }}
 th, td {{ padding: .2rem .7rem; border-bottom: 1px solid #ddd; text-align: left }} small {{ color: #888 }}
+td {{ white-space: nowrap }}
 main {{ display: flex; flex-wrap: wrap; gap: 1.5rem 1rem }}
 figure {{ margin: 0 }} svg {{ max-width: 100%; height: auto }}
 figcaption {{ font-weight: 600 }} pre {{ white-space: pre-wrap; font: inherit }}
