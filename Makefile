@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test
 
-demo: .venv/.installed
+demo: .venv/.installed .venv/.kernels
 	$(BIN)/dayzero demo
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev .venv/.kernels
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,3 +22,8 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.installed
+
+# Numba's cache does not notice a change in another file than the kernel's own.
+.venv/.kernels: $(shell find src -name '*.py') | $(BIN)/pip
+	find src -name '*.nb[ci]' -delete
+	touch $@

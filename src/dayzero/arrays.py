@@ -1,5 +1,6 @@
 """Array types, and what every kernel and every growing table needs."""
 
+import contextlib
 import json
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -26,8 +27,10 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 def kernel(function: _Function) -> _Function:
     """Compile with Numba: cached on disk, and run without the interpreter lock."""
-    compile_ = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    return cast(_Function, compile_(function))
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):  # nowhere to write, as in a read-only container: compile at each start
+        compiled.enable_caching()
+    return cast(_Function, compiled)
 
 
 def step(function: _Function) -> _Function:

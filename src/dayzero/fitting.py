@@ -110,6 +110,11 @@ class Training:
         self.user_tokens = _by_row(user_tokens, user_rows, len(self.user_ids) + 1)
         self.published = np.full(len(self.item_ids) + 1, NEVER)
         self.published[item_rows] = items.published
+        rest = {
+            "item": data.items.filter(~data.items.among(item_ids)),
+            "user": data.users.filter(~data.users.among(user_ids)),
+        }
+        self._untrained = {role: (each, self.features[role].encode(each.features)) for role, each in rest.items()}
         self._items, self.summary = items, summarise(self.events, items, self.features, left_out)
         logger.info(in_words(self.summary))
 
@@ -131,9 +136,8 @@ class Training:
             Core(self.events.task, engine, catalogue, self.newest, {"model": model, **self.summary}),
             self.data,
         )
-        for role, entities, trained in (("item", data.items, self.item_ids), ("user", data.users, self.user_ids)):
-            rest = entities.filter(~entities.among(trained))
-            core.add(role, rest, self.features[role].encode(rest.features), self.newest)
+        for role, (entities, tokens) in self._untrained.items():
+            core.add(role, entities, tokens, self.newest)
         core.remove(data.origin.removed)
         if self.whole:
             core.store, core.position = data.origin.store, data.origin.position

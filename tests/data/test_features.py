@@ -106,3 +106,9 @@ def test_a_stray_word_among_numbers_is_named_and_accountants_negatives_are_read(
         Features.fit(table(price=["1", "2,5", "3", "about 5"]))
     (column,) = Features.fit(table(price=["(3.5)", "2-", "\u22121", "\uff14", "#DIV/0!"]))[0].columns
     assert column.knots == [-3.5, -2, -1, 4]
+
+
+def test_a_record_where_text_belongs_is_refused():
+    features, _ = Features.fit(table(title=["A tale of two", "Another long story"]))
+    with pytest.raises(dz.InputError, match="nested too deeply"):
+        features.encode(table(title=[{"en": "A tale"}]))

@@ -60,7 +60,7 @@ def test_formats_and_frames(tmp_path):
     frame.write_ndjson(tmp_path / "e.jsonl")
     (tmp_path / "e.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     zoned = frame.with_columns(pl.col("time").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"))
-    frames = [frame, zoned, frame.lazy(), frame.to_pandas(), frame.to_arrow(), frame.to_dicts()]
+    frames = [frame, zoned, frame.lazy(), frame.to_pandas().set_index("user"), frame.to_arrow(), frame.to_dicts()]
     assert [rows(source) for source in [*tmp_path.iterdir(), *frames]] == [EXPECTED] * 9
 
 

@@ -9,7 +9,7 @@ import pydantic
 
 from dayzero.arrays import Array
 from dayzero.data import tokens, values, vectors
-from dayzero.data.kinds import kinds_of
+from dayzero.data.kinds import is_unusable, kinds_of
 from dayzero.data.options import Kind
 from dayzero.data.roles import plain
 from dayzero.data.tables import Table
@@ -50,12 +50,14 @@ class Column(pydantic.BaseModel):
 
     def encode(self, table: Table, name: str) -> tuple[Array, Array]:
         """Keys and weights, each [rows, width]."""
-        salt = plain(self.name)
+        salt, column = plain(self.name), table.frame[name]
+        if is_unusable(column):
+            table.refuse(name, column.is_not_null(), f"is nested too deeply to be read as {self.kind}.")
         if self.projection:
             weight = self.projection.apply(vectors.matrix(table, name, len(self.projection.mean)))
             return np.where(weight != 0, tokens.numbered(salt, self.width), 0), weight
         if self.kind in _LISTS:
-            return tokens.padded(_LISTS[self.kind](table.frame[name]), salt, self.width)
+            return tokens.padded(_LISTS[self.kind](column), salt, self.width)
         numbers = _numbers(table, name, self.kind)
         key, weight = tokens.binned(numbers, self.knots, salt)
         if self.kind == "number":
@@ -100,7 +102,7 @@ class Features:
 
     def check(self, table: Table) -> None:
         """Refuse a table that `encode` would, without running the text encoder."""
-        _encode(table, [column for column in self.columns if column.kind in ("number", "time", "vector")])
+        _encode(table, [column for column in self.columns if column.name != _ENCODED_TEXT])
 
     def _tokens(self, key: Array, weight: Array) -> Tokens:
         found = np.searchsorted(self.vocabulary, key).clip(max=len(self.vocabulary) - 1)

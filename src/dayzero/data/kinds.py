@@ -23,14 +23,18 @@ def kinds_of(table: Table) -> dict[str, Kind]:
     return {name: chosen.get(plain(name)) or infer_kind(table.frame[name], table.options.time_format) for name in names}
 
 
+def is_unusable(column: pl.Series) -> bool:
+    """Objects, bytes, records and lists of lists."""
+    dtype = column.dtype.inner if isinstance(column.dtype, pl.List | pl.Array) else column.dtype
+    return dtype.is_nested() or dtype in (pl.Object, pl.Binary)
+
+
 def infer_kind(column: pl.Series, time_format: str | None) -> Kind:
     column = column.drop_nulls()
     dtype = column.dtype
-    if column.is_empty() or dtype in (pl.Object, pl.Binary, pl.Struct):
+    if column.is_empty() or is_unusable(column):
         return "ignore"
     if isinstance(dtype, pl.List | pl.Array):
-        if dtype.inner.is_nested():
-            return "ignore"
         return "vector" if dtype.inner.is_float() or (dtype == pl.Array and dtype.inner.is_numeric()) else "tags"
     if dtype in (pl.Date, pl.Datetime):
         return "time"

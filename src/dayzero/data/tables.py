@@ -96,6 +96,8 @@ def _as_frame(source: Any) -> pl.DataFrame:
         return source
     if isinstance(source, pl.LazyFrame):
         return source.collect()
+    if any(getattr(getattr(source, "index", None), "names", ())):  # pandas, with ids in a named index
+        source = source.reset_index(drop=bool(set(source.index.names) & set(source.columns)))
     if isinstance(source, Mapping) and any(isinstance(value, str | int) for value in source.values()):
         source = [source]  # one row, not columns
     try:

@@ -14,6 +14,7 @@ import polars as pl
 from dayzero.data import tokens, values
 from dayzero.data.entities import Entities
 from dayzero.data.events import CONTEXT, Events, Task, context_table
+from dayzero.data.kinds import is_unusable
 from dayzero.data.options import DataOptions, Kind
 from dayzero.data.roles import plain
 from dayzero.data.tables import Table
@@ -58,20 +59,14 @@ def as_cells(table: Table, kinds: Mapping[str, Kind]) -> pl.DataFrame:
     known, cells = {plain(name): kind for name, kind in kinds.items()}, []
     for column in table.frame:
         name, kind = column.name, known.get(plain(column.name))
-        if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
-            parts = column.cast(pl.List(pl.String))
-            vector = kind == "vector" or (kind is None and column.dtype.inner.is_float())
-            column = (
-                "["
-                + (
-                    parts.list.eval(pl.element().fill_null("NaN")).list.join(", ")
-                    if vector
-                    else parts.list.join("|") + "|"
-                )
-                + "]"
-            )
-        elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        if is_unusable(column):
             continue
+        if isinstance(column.dtype, pl.List | pl.Array):
+            parts = column.cast(pl.List(pl.String))
+            if kind == "vector" or (kind is None and column.dtype.inner.is_float()):
+                column = "[" + parts.list.eval(pl.element().fill_null("NaN")).list.join(", ") + "]"
+            else:
+                column = "[" + parts.list.join("|") + "|]"
         elif kind == "tags":
             column = "[" + tokens.listed(column).list.join("|") + "|]"
         elif kind == "number" or column.dtype == pl.Duration:

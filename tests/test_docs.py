@@ -1,0 +1,51 @@
+"""The docs' examples run, and the docs name every setting."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import dayzero as dz
+from dayzero.feed.settings import FeedSettings
+from dayzero.ratings.settings import RatingSettings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda page: page.name
+)
+def test_examples(page, run):
+    """Blocks marked `python` or `sh` run in order. Those marked `console` need other files or do not end."""
+    feed, names = dz.simulate(2000), {}
+    feed.events.write_csv("events.csv")
+    feed.items.write_csv("items.csv")
+    feed.events.with_columns(rating=1 + 4 * pl.col("label")).drop("label").write_csv("ratings.csv")
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(code, names)
+        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
+            result = run(*shlex.split(line, comments=True)[1:])
+            assert result.code == 0, result.err
+
+
+def test_the_worked_example(capsys):
+    runpy.run_path(str(ROOT / "examples" / "whole_loop.py"))
+    assert "10,007 events, has taken over" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("settings", "page"), [(FeedSettings, "models.md"), (RatingSettings, "ratings.md")])
+def test_every_setting_is_documented(settings, page):
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    assert [name for name in settings.model_fields if f"`{name}" not in text] == []
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
+    assert len(links) > 10
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
