@@ -29,7 +29,7 @@ Id = str | int | float
 Context = Mapping[str, Any] | None
 
 logger = logging.getLogger(__name__)
-_BLOCK_ROWS = 20_000
+_BLOCK_ROWS = 5000
 
 
 class Recommender:
@@ -131,27 +131,25 @@ class Recommender:
             rows, scores = core.engine.search(asker, allowed, k)
             order = selection.best(scores, k)
             rows, scores = rows[order], scores[order]
-            if explore:
-                new = allowed & (core.catalogue.listings.events[: len(allowed)] < selection.NEW_BELOW)
-                places, picks = selection.explored(rows, np.flatnonzero(new), explore)
-                before = places - np.arange(len(places))
-                rows = np.insert(rows, before, picks)[: len(order)]
-                scores = np.insert(scores, before, core.engine.score(asker._replace(item=picks)))[: len(order)]
-            found = selection.ranking(core.catalogue.items.names, rows, scores)
-        return found.with_columns(explored=np.isin(np.arange(len(found)), places)) if explore else found
+            if not explore:
+                return selection.ranking(core.catalogue.items.names, rows, scores)
+            rows, moved = selection.explored(rows, allowed, core.catalogue.listings.events, explore)
+            found = selection.ranking(core.catalogue.items.names, rows, core.engine.score(asker._replace(item=rows)))
+        return found.with_columns(explored=moved)
 
     def recommend_all(self, users: Iterable[Id] | None = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
         """Blocks of user, rank, item and score, for these users or for all that are known."""
+
+        def listed(user: str, k: int) -> pl.DataFrame:
+            found = self.recommend(user, k, **options).with_row_index("rank", 1)
+            return found.insert_column(0, pl.Series("user", [user] * len(found), pl.String))
+
         names = [name for name in self._core.catalogue.users.names if name] if users is None else as_ids(users)
+        if not names:
+            yield listed("", 0)
         size = max(_BLOCK_ROWS // max(k, 10), 1)
-        for start in range(0, max(len(names), 1), size):
-            block = names[start : start + size]
-            lists = [self.recommend(user, k, **options) for user in block] or [self.recommend("", 0, **options)]
-            owners = pl.Series(
-                "user", [user for user, own in zip(block, lists, strict=False) for _ in range(len(own))], pl.String
-            )
-            places = pl.Series("rank", np.concatenate([np.arange(1, len(own) + 1) for own in lists]))
-            yield pl.DataFrame([owners, places, *pl.concat(lists)])
+        for start in range(0, len(names), size):
+            yield pl.concat([listed(user, k) for user in names[start : start + size]], rechunk=True)
 
     def predict(self, pairs: Source, *, events: Source | None = None, distribution: bool = False) -> pl.DataFrame:
         """The rows given, in order, plus `prediction`: the chance of a like, or the expected rating.

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pydantic
 
-from dayzero.arrays import Array, Floats, kernel
+from dayzero.arrays import Array, Floats, Rows, kernel
 from dayzero.catalogue import Catalogue
 from dayzero.data.values import as_ids
 from dayzero.errors import InputError
@@ -36,13 +36,17 @@ class Filter(Settings):
         return allowed
 
 
-def explored(rows: Array, new: Array, share: float) -> tuple[Array, Array]:
-    """The places in a list that go to new items, each with chance `share`, and the items that take them."""
+def explored(rows: Rows, allowed: Array, events: Array, share: float) -> tuple[Rows, Array]:
+    """The list with each place given to a random new item with chance `share`, and which places those are."""
     if not 0 <= share <= 1:
         raise InputError(f"explore is {share}. It is a share, from 0 to 1.")
-    random, others = np.random.default_rng(), np.setdiff1d(new, rows)
-    places = np.flatnonzero(random.random(len(rows)) < share)[: len(others)]
-    return places, random.choice(others, len(places), replace=False).astype(np.int32)
+    random, new = np.random.default_rng(), allowed & (events[: len(allowed)] < NEW_BELOW)
+    new[rows] = False
+    moved = random.random(len(rows)) < share
+    moved &= moved.cumsum() <= new.sum()
+    mixed = np.empty_like(rows)
+    mixed[moved], mixed[~moved] = random.choice(np.flatnonzero(new), moved.sum(), replace=False), rows[: (~moved).sum()]
+    return mixed, moved
 
 
 def best(scores: Floats, k: int) -> Array:
