@@ -1,6 +1,8 @@
 """Fit an engagement model: replay the log through State, then train on what State knew at each row."""
 
+import importlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,14 +48,16 @@ def fit(design: Design, material: Material, progress: Progress) -> FeedModel:
     else:
         examples = choose_examples(design, material)
         facts["offset"] = _centre(examples)
-        episodes = replay(state, examples, material, progress)
         validate_from = _first_validation_row(examples, material.validate_from)
         if design.name == "trees":
-            predictor, facts["validation_loss"] = Trees.fit(design, episodes, validate_from, progress)
+            train, episodes = Trees.fit, replay(state, examples, material, progress)
         else:
-            from dayzero.feed.network.training import train  # only training needs PyTorch
-
-            predictor, facts["validation_loss"] = train(design, episodes, validate_from, progress)
+            # Only training needs PyTorch. It loads on another core while the log is replayed.
+            with ThreadPoolExecutor(1) as pool:
+                training = pool.submit(importlib.import_module, "dayzero.feed.network.training")
+                episodes = replay(state, examples, material, progress)
+            train = training.result().train
+        predictor, facts["validation_loss"] = train(design, episodes, validate_from, progress)
     vectors = predictor.item_vectors(np.arange(design.sizes.items, dtype=np.int32), material.items)
     return FeedModel(predictor, state, vectors, Bag(material.users.index, material.users.weight), facts)
 

@@ -3,11 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.optim.adamw import adamw
 
 from dayzero.arrays import Array
 from dayzero.engine import Progress
@@ -25,6 +26,34 @@ _DIVERGED = 30.0  # nats a row
 _WARM_UP_STEPS, _AVERAGING = 10, 0.02
 
 
+class _AdamW:
+    """PyTorch's functional AdamW. Its optimiser classes import the compiler, which adds a second to every fit."""
+
+    def __init__(self, weights: list[torch.Tensor], decay: float) -> None:
+        self._weights, self._counts = weights, [torch.zeros(()) for _ in weights]
+        self._means, self._squares = ([torch.zeros_like(weight) for weight in weights] for _ in range(2))
+        self._options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "weight_decay": decay}
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        gradients = [cast(torch.Tensor, weight.grad) for weight in self._weights]
+        adamw(
+            self._weights,
+            gradients,
+            self._means,
+            self._squares,
+            [],
+            self._counts,
+            lr=rate,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            **self._options,
+        )
+        for weight in self._weights:
+            weight.grad = None
+
+
 class Trainer:
     """AdamW on a stream of batches. It also keeps a running average of the weights, which is what gets used."""
 
@@ -36,12 +65,11 @@ class Trainer:
         self._loss(self.net, next(self.batches(np.arange(2))))  # creates the weights
         self.averaged.weights = {name: weight.detach().clone() for name, weight in self.net.weights.items()}
         # Token weights can memorise items, so they decay faster than the rest.
-        tokens = self.net.weights["F.tokens"]
-        groups: list[dict[str, Any]] = [
-            {"params": [tokens], "weight_decay": settings.token_decay},
-            {"params": [weight for weight in self.net.weights.values() if weight is not tokens]},
-        ]
-        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=settings.weight_decay, fused=True)
+        rest = dict(self.net.weights)
+        self._optimisers = (
+            _AdamW([rest.pop("F.tokens")], settings.token_decay),
+            _AdamW([*rest.values()], settings.weight_decay),
+        )
 
     def batches(self, rows: Array) -> Iterator[Batch]:
         settings = self.design.settings
@@ -65,11 +93,9 @@ class Trainer:
                 f"Training diverged at step {self.steps}: the loss is {loss.item():.3g}. "
                 f"Try a smaller step than --set learning_rate={rate}."
             )
-        for group in self._optimiser.param_groups:
-            group["lr"] = rate * pace * min(self.steps / _WARM_UP_STEPS, 1)
         loss.backward()
-        self._optimiser.step()
-        self._optimiser.zero_grad()
+        for optimiser in self._optimisers:
+            optimiser.step(rate * pace * min(self.steps / _WARM_UP_STEPS, 1))
         with torch.no_grad():
             share = max(_AVERAGING, 4 / (self.steps + 3))
             for name, weight in self.averaged.weights.items():
