@@ -18,8 +18,8 @@ from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
 from benchmarks.local import Postgres, Server
 
-REQUESTS, CANDIDATES, BATCH, BATCHES = 3000, 500, 1000, 40
-STREAM_BATCH, STREAM_SECONDS = 20, 0.1
+REQUESTS, CANDIDATES, BATCH, BATCHES = 5000, 500, 1000, 40
+ROUNDS, STREAM_BATCH, STREAM_SECONDS = 7, 20, 0.1
 
 
 def poster(server: Server):
@@ -78,10 +78,13 @@ def ranking(task: Task, model: Path, events: list[dict]) -> list[list[str]]:
     bodies = [
         encoded(user=u, items=task.items["item"].sample(CANDIDATES, seed=n).to_list()) for n, u in enumerate(users)
     ]
-    with Server(command=("-m", "benchmarks.serving.empty")) as empty:
-        floor, _ = back_to_back(empty, bodies)
-    with Server(model, "--store", model.with_name("ranking.db")) as server:
-        cost, peak = back_to_back(server, bodies)
+    with (
+        Server(command=("-m", "benchmarks.serving.empty")) as empty,
+        Server(model, "--store", model.with_name("ranking.db")) as server,
+    ):
+        # Alternating rounds, so that both sides meet the same noise.
+        rounds = [[back_to_back(each, bodies[at::ROUNDS]) for each in (empty, server)] for at in range(ROUNDS)]
+        (floor, _), (cost, peak) = np.median(rounds, axis=0)
         stream = [encoded(events=events[at : at + STREAM_BATCH]) for at in range(0, 20_000, STREAM_BATCH)]
         stop = threading.Event()
         (writer := threading.Thread(target=paced, args=(server, "events", stream, STREAM_SECONDS, stop))).start()
@@ -105,12 +108,16 @@ def ranking(task: Task, model: Path, events: list[dict]) -> list[list[str]]:
     ]
 
 
-def bare_sqlite(path: Path, batches: list[list[dict]]) -> float:
+def bare_sqlite(path: Path, past: pl.DataFrame, batches: list[list[dict]]) -> float:
+    """Rows a second into a table that already holds the past, with an index on the user."""
     connection = sqlite3.connect(path)
     connection.executescript(
         "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
         "CREATE TABLE events (user TEXT, item TEXT, time TEXT, label INTEGER); CREATE INDEX by_user ON events (user)"
     )
+    with connection:
+        rows = past.select("user", "item", pl.col("time").cast(pl.String), "label").rows()
+        connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
     batches = [[(e["user"], e["item"], str(e["time"]), e["label"]) for e in batch] for batch in batches]
     started = time.perf_counter()
     for batch in batches:
@@ -119,10 +126,12 @@ def bare_sqlite(path: Path, batches: list[list[dict]]) -> float:
     return BATCH * len(batches) / (time.perf_counter() - started)
 
 
-def ingest(model: Path, events: list[dict], postgres: Postgres) -> list[list[str]]:
+def ingest(task: Task, model: Path, events: list[dict], postgres: Postgres) -> list[list[str]]:
     batches, rows = [events[at * BATCH : (at + 1) * BATCH] for at in range(BATCHES)], []
-    bare, bodies = bare_sqlite(model.with_name("bare.db"), batches), [encoded(events=batch) for batch in batches]
+    past = task.events[: task.test_start]
+    bare, bodies = bare_sqlite(model.with_name("bare.db"), past, batches), [encoded(events=batch) for batch in batches]
     for name, store in (("SQLite", model.with_name("ingest.db")), ("PostgreSQL", postgres.new_database())):
+        dz.import_log(past, store=store, context=task.context)
         with Server(model, "--store", store) as server:
             (post := poster(server))("events", bodies[0])
             started = time.perf_counter()
@@ -159,5 +168,5 @@ if __name__ == "__main__":
                 )
                 continue
             events = as_events(task, task.test.with_row_index("id"))
-            rows = ranking(task, model, events) + ingest(model, events, postgres)
+            rows = ranking(task, model, events) + ingest(task, model, events, postgres)
             print_table(task.name, ["", "dayzero", "Reference", "Ratio"], rows)

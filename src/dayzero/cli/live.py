@@ -35,7 +35,7 @@ def serve(
         Option(metavar="DURATION", help="How long an impression waits for a like. Default: the label delay, or 10m."),
     ] = None,
     expire_after: Annotated[str | None, Option(metavar="DURATION", help="Remove items older than this.")] = None,
-    snapshot_every: Annotated[int, Option(min=1, metavar="RECORDS", help="The most that a restart replays.")] = 100_000,
+    snapshot_every: Annotated[int, Option(min=1, metavar="RECORDS", help="The most that a restart replays.")] = 500_000,
 ) -> None:
     """Serve a model over HTTP, with a durable log. Replace the model file to swap in a new one."""
     from dayzero.server.app import serve

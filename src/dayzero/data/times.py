@@ -1,5 +1,6 @@
 """Times as people write them, turned into microseconds since 1970, UTC."""
 
+import re
 from datetime import date, datetime, timedelta
 from time import time_ns
 
@@ -15,6 +16,7 @@ Moment = datetime | date | str | int | float
 _EPOCH = datetime(1970, 1, 1)
 _EARLIEST, _LATEST = (int((datetime(year, 1, 1) - _EPOCH).total_seconds() * 1e6) for year in (1000, 9999))
 _SHEET_EPOCH, _SHEET_DAYS = 25_569, (30_000e6, 60_000e6)  # 1970; and 1982 to 2064, if misread as seconds
+_ISO = r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?"
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 _UNAMBIGUOUS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
 _DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y"), ("%m/%d/%Y", "%m-%d-%Y")
@@ -27,6 +29,8 @@ def times(table: Table, name: str) -> pl.Series:
         return column.dt.epoch("us")
     if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
         table.refuse(name, column.is_not_null(), "is not a date.")
+    if (iso := _plain_iso(column)) is not None and not table.options.time_format:
+        return iso
     text = column if column.dtype.is_numeric() else without_blanks(column)
     readings = time_readings(text, table.options.time_format)
     if text.dtype == pl.String and not table.options.time_format and readings[0].is_between(*_SHEET_DAYS).all():
@@ -38,6 +42,17 @@ def times(table: Table, name: str) -> pl.Series:
     unread = text.is_not_null() & ~readings[0].is_between(_EARLIEST, _LATEST).fill_null(False)
     table.refuse(name, unread, "is not a date. Give its format with --time-format.")
     return readings[0]
+
+
+def _plain_iso(column: pl.Series) -> pl.Series | None:
+    """The usual case in one step: every value is ISO 8601, spelled as the first is."""
+    shape = re.fullmatch(_ISO, column[0] or "") if column.dtype == pl.String and len(column) else None
+    if not shape:
+        return None
+    spelling = f"%Y-%m-%d{shape[1]}%H:%M:%S%.f{'%#z' if shape[2] else ''}"
+    read = column.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).to_physical()
+    numbers = read.to_numpy()
+    return read if not read.has_nulls() and numbers.min() >= _EARLIEST and numbers.max() <= _LATEST else None
 
 
 def time_readings(column: pl.Series, time_format: str | None) -> list[pl.Series]:

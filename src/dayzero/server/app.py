@@ -111,6 +111,7 @@ def serve(model: Path, store: PathLike, host: str, port: int, api_key: str | Non
     # A query should not wait long behind a thread that is writing, nor behind a collection of start-up objects.
     sys.setswitchinterval(0.0002)
     gc.freeze()
+    gc.set_threshold(50_000)  # a batch makes many short-lived objects, and no cycles
     threadpool_limits(1, "blas")
     address = f"[{host}]" if ":" in host else host
     logger.info(

@@ -29,9 +29,7 @@ class _Live(Collector):
             gauges[f"live_{name}"] = "Over about the last 10,000 events, each scored before it was learned.", value
         for name, (text, value) in gauges.items():
             yield GaugeMetricFamily(f"dayzero_{name}", text, float(value))
-        yield CounterMetricFamily(
-            "dayzero_events_scored", "Events folded under this model.", drift.events if drift else 0
-        )
+        yield CounterMetricFamily("dayzero_events", "Events folded under this model.", drift.events if drift else 0)
         model = GaugeMetricFamily("dayzero_model_info", "The model in service.", labels=["version"])
         model.add_metric([recommender.version], 1)
         swaps = CounterMetricFamily("dayzero_model_swaps", "New model files.", labels=["outcome"])

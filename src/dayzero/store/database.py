@@ -32,6 +32,7 @@ class Database:
         connection = sqlite3.connect(self._location, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         # FULL syncs the write-ahead log at each commit. secure_delete overwrites what `forget` deletes.
         connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+        connection.execute("PRAGMA cache_size=-65536")  # KiB
         return connection
 
     def _adapt(self, sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
@@ -100,6 +101,8 @@ class PostgreSQL(Database):
     def _connect(self) -> Any:
         patience = {"connect_timeout": 3, "tcp_user_timeout": _WAIT_SECONDS * 1000, "keepalives_idle": _WAIT_SECONDS}
         connection = self._psycopg.connect(**patience | self._parts, autocommit=True)
+        # Every hot query has an index, which stale statistics must not talk the planner out of.
+        connection.execute("SET enable_seqscan = off; SET jit = off")
         connection.execute(f"SET synchronous_commit = on; SET lock_timeout = '{_WAIT_SECONDS}s'")
         return connection
 

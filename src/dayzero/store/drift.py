@@ -13,14 +13,15 @@ class Drift:
         self.task, self.events = task, 0
         self._sums = np.zeros(4)  # events, loss, predicted, observed
 
-    def add(self, predicted: Floats, observed: Floats) -> None:
+    def add(self, predicted: Floats, observed: Floats, events: int) -> None:
+        """A sample that stands for this many events."""
         if self.task == "ratings":
             losses = np.square(predicted - observed)
         else:
             losses = -np.log(np.where(observed == 1, predicted, 1 - predicted).clip(1e-6))
-        batch = [len(losses), losses.sum(), predicted.sum(), observed.sum()]
-        self._sums = self._sums * np.exp(-len(losses) / _REMEMBERED) + batch
-        self.events += len(losses)
+        means = np.array([1, losses.mean(), predicted.mean(), observed.mean()])
+        self._sums = self._sums * np.exp(-events / _REMEMBERED) + events * means
+        self.events += events
 
     def figures(self) -> dict[str, float]:
         """Log loss or RMSE, and the mean prediction over the mean outcome. NaN before there are events."""

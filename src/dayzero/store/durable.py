@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
 from dayzero.core import Core
@@ -35,7 +36,7 @@ class LiveSettings(Settings):
     """How long an impression waits for a like. By default the model's label delay, or else ten minutes."""
     expire_after: Duration | None = None
     """Remove items that were published, added or first shown longer ago than this."""
-    snapshot_every: int = 100_000
+    snapshot_every: int = 500_000
     """Records between snapshots, which is the most that a restart replays."""
 
 
@@ -97,10 +98,11 @@ class DurableRecommender(Recommender):
         events = core.read_events(table, now, latest=now + _CLOCK_SKEW)
         core.catalogue.contexts.of_rows(events.frame, events.name)  # refuses what the model cannot read
         # An outcome that has arrived is known, whatever the label delay.
-        frame = events.frame.with_columns(pl.max_horizontal(pl.col("known_at").clip(None, now), "time"))
+        known_at = np.maximum(np.minimum(events.frame["known_at"].to_numpy(), now), events.frame["time"].to_numpy())
+        frame = events.frame.with_columns(pl.Series("known_at", known_at))
         if column := table.named("id"):
-            frame = frame.with_columns(id=as_text(table.frame[column]).replace("", None))
-        frame = frame.sort("known_at", maintain_order=True)
+            frame = frame.with_columns(id=as_text(table.frame[column]))
+        frame = frame[np.argsort(known_at, kind="stable")]
         ids: Sequence[str | None] = records.storable(frame["id"], "id") if column else [None] * len(frame)
         kinds = core.catalogue.features["context"].kinds()
         return records.of_events(replace(events, frame=frame), ids, kinds, core.options)

@@ -28,7 +28,8 @@ from dayzero.store.log import Store
 from dayzero.store.records import EVENT_KINDS, Record
 
 logger = logging.getLogger(__name__)
-_CHUNK = 250  # records folded while queries wait
+_CHUNK = 500  # records folded while queries wait
+_SCORED = 64  # of them, the most that are scored first, to measure drift
 
 
 class Follower:
@@ -101,11 +102,12 @@ class Follower:
                 return _together([self._events([record]) for record in chunk])
             logger.warning(f"{error} The event counts without its context.")
             events = replace(events, frame=events.frame.drop(cs.starts_with(CONTEXT)))
-        pairs = events.frame.with_columns(pl.col("time").clip(core.newest + 1))
+        sample = events.frame.gather_every(len(events) // _SCORED + 1)
+        sample = sample.with_columns(pl.Series("time", np.maximum(sample["time"].to_numpy(), core.newest + 1)))
 
         def change() -> None:
             if self.drift and events:
-                self.drift.add(core.predict(pairs, events.name), events.frame["value"].to_numpy())
+                self.drift.add(core.predict(sample, events.name), sample["value"].to_numpy(), len(events))
             core.update(events)
 
         return change

@@ -13,13 +13,15 @@ from dayzero.store.records import Record
 FORMAT = 1
 _PAGE = 20_000
 _SNAPSHOT_PART = 2**24  # bytes; both databases limit the size of one value
+# The index on users is kept by stretches of the log, so a batch dirties a few pages and not one for each user.
+_STRETCH = 8192
 _SCHEMA = """
 CREATE TABLE dayzero_log (
     kind TEXT NOT NULL, who TEXT, item TEXT, time BIGINT, known_at BIGINT, value DOUBLE PRECISION, data TEXT,
     id TEXT, impression TEXT, refers BIGINT, number {key} PRIMARY KEY);
 CREATE UNIQUE INDEX dayzero_log_id ON dayzero_log (id) WHERE id IS NOT NULL;
 CREATE UNIQUE INDEX dayzero_log_impression ON dayzero_log (impression) WHERE impression IS NOT NULL;
-CREATE INDEX dayzero_log_who ON dayzero_log (who);
+CREATE INDEX dayzero_log_who ON dayzero_log ((number / {stretch}), who);
 CREATE INDEX dayzero_log_lapse ON dayzero_log (who, item) WHERE kind = 'lapse';
 CREATE TABLE dayzero_open (
     id TEXT PRIMARY KEY, who TEXT NOT NULL, item TEXT NOT NULL, time BIGINT NOT NULL, data TEXT,
@@ -55,7 +57,7 @@ class Store:
             raise InputError(f"{self.name} holds no dayzero store. `dayzero import` or `dayzero serve` makes one.")
         # In SQLite only INTEGER makes the key the row id, which saves an index.
         key = "BIGINT" if isinstance(self.database, PostgreSQL) else "INTEGER"
-        for statement in _SCHEMA.format(key=key).split(";"):
+        for statement in _SCHEMA.format(key=key, stretch=_STRETCH).split(";"):
             self.query(statement)
         self.query("INSERT INTO dayzero VALUES (?, ?, ?, 0)", FORMAT, uuid.uuid4().hex, task)
 
@@ -97,11 +99,12 @@ class Store:
 
     def erase(self, user: str, now: int) -> int:
         """Within `writing`: delete all that is about a user, and say so in the log. Returns that record's number."""
-        ((last,),) = self.query("SELECT max(number) FROM dayzero_log WHERE who = ?", user)
-        self.query("DELETE FROM dayzero_log WHERE who = ?", user)
+        where, stretches = f"number / {_STRETCH} IN ? AND who = ?", list(range(self.last() // _STRETCH + 1))
+        numbers = [number for (number,) in self.query(f"SELECT number FROM dayzero_log WHERE {where}", stretches, user)]
+        self.query(f"DELETE FROM dayzero_log WHERE {where}", stretches, user)
         self.query("DELETE FROM dayzero_open WHERE who = ?", user)
         self.query("DELETE FROM dayzero_snapshots")
-        return self.append([Record("forget", user, known_at=now, refers=last or 0)])
+        return self.append([Record("forget", user, known_at=now, refers=max(numbers, default=0))])
 
     def attach(self, model: str) -> int:
         """The last number in the log when this model was first used with it."""

@@ -46,12 +46,10 @@ class Record(NamedTuple):
 
 
 def storable(ids: pl.Series, what: str) -> list[str]:
-    bad = (ids.str.len_chars() > LONGEST_ID) | ids.str.contains("\0", literal=True)
-    if bad.any():
-        raise InputError(
-            f"{what} {ids.filter(bad)[0][:40]!r} cannot be stored: at most {LONGEST_ID} characters, no NUL."
-        )
-    return ids.to_list()
+    names = ids.to_list()
+    if bad := next((name for name in names if name and (len(name) > LONGEST_ID or "\0" in name)), None):
+        raise InputError(f"{what} {bad[:40]!r} cannot be stored: at most {LONGEST_ID} characters, and no NUL.")
+    return names
 
 
 def as_cells(table: Table, kinds: Mapping[str, Kind]) -> pl.DataFrame:
@@ -84,14 +82,15 @@ def _as_json(table: Table, kinds: Mapping[str, Kind]) -> Sequence[str | None]:
 
 def _from_json(records: Sequence[Record]) -> pl.DataFrame:
     """Columns whose names differ only in case or punctuation are one."""
+    texts = [record.data for record in records]
     spelled: dict[str, str] = {}
-    rows = [
-        {spelled.setdefault(plain(name), name): cell for name, cell in json.loads(record.data).items()}
-        if record.data
-        else {}
-        for record in records
-    ]
-    return pl.DataFrame(rows, dict.fromkeys(spelled.values(), pl.String)) if spelled else pl.DataFrame()
+    cells = {
+        text: {spelled.setdefault(plain(name), name): cell for name, cell in json.loads(text or "{}").items()}
+        for text in dict.fromkeys(texts)  # contexts repeat
+    }
+    return pl.DataFrame(
+        [pl.Series(name, [cells[text].get(name) for text in texts], pl.String) for name in spelled.values()]
+    )
 
 
 def of_events(
@@ -101,7 +100,9 @@ def of_events(
     users, items = storable(frame["user"], "user"), storable(frame["item"], "item")
     data = _as_json(context_table(frame, events.name, options), kinds)
     numbers = (frame[name].to_list() for name in ("time", "known_at", "value"))
-    return [Record("event", *row) for row in zip(users, items, *numbers, data, ids, strict=True)]
+    return [
+        Record("event", *row) for row in zip(users, items, *numbers, data, (each or None for each in ids), strict=True)
+    ]
 
 
 def of_entities(role: str, entities: Entities, kinds: Mapping[str, Kind], now: int) -> list[Record]:
