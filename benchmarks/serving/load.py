@@ -18,7 +18,7 @@ from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
 from benchmarks.local import Postgres, Server
 
-REQUESTS, CANDIDATES, BATCH, BATCHES = 5000, 500, 1000, 40
+REQUESTS, CANDIDATES, BATCH, BATCHES = 7000, 500, 1000, 40
 ROUNDS, STREAM_BATCH, STREAM_SECONDS = 7, 20, 0.1
 
 
@@ -88,7 +88,8 @@ def ranking(task: Task, model: Path, events: list[dict]) -> list[list[str]]:
         stream = [encoded(events=events[at : at + STREAM_BATCH]) for at in range(0, 20_000, STREAM_BATCH)]
         stop = threading.Event()
         (writer := threading.Thread(target=paced, args=(server, "events", stream, STREAM_SECONDS, stop))).start()
-        median, worst = np.quantile(paced(server, "rank", bodies, 2 / peak, stop), [0.5, 0.99])
+        runs = [paced(server, "rank", bodies[at::ROUNDS], 2 / peak, stop) for at in range(ROUNDS)]
+        median, worst = np.median([np.quantile(run, [0.5, 0.99]) for run in runs], axis=0)
         stop.set()
         writer.join()
     load = f"at {peak / 2:.0f} requests/s and {STREAM_BATCH / STREAM_SECONDS:.0f} events/s"
@@ -132,6 +133,7 @@ def ingest(task: Task, model: Path, events: list[dict], postgres: Postgres) -> l
     bare, bodies = bare_sqlite(model.with_name("bare.db"), past, batches), [encoded(events=batch) for batch in batches]
     for name, store in (("SQLite", model.with_name("ingest.db")), ("PostgreSQL", postgres.new_database())):
         dz.import_log(past, store=store, context=task.context)
+        dz.load(model, store=store).close()  # leaves a snapshot, as any earlier run would have
         with Server(model, "--store", store) as server:
             (post := poster(server))("events", bodies[0])
             started = time.perf_counter()

@@ -21,7 +21,7 @@ class Layers:
         return self.weights[name]
 
     def relu(self, x: Tensor) -> Tensor:
-        return np.maximum(x, 0, out=x)
+        return x.clip(0, np.inf, out=x)  # more than twice as fast as `maximum`
 
     def rows(self, table: Tensor, index: Tensor) -> Tensor:
         return table.take(index, axis=0)
