@@ -101,8 +101,11 @@ class Features:
         return self._tokens(*_encode(table, self.columns))
 
     def check(self, table: Table) -> None:
-        """Refuse a table that `encode` would, without running the text encoder."""
-        _encode(table, [column for column in self.columns if column.name != _ENCODED_TEXT])
+        """Refuse a table that `encode` would. Any text gives words, tags or a category, so that work is skipped."""
+        for column in self.columns:
+            name = table.named(column.name)
+            if name and (column.kind not in _LISTS or is_unusable(table.frame[name])):
+                column.encode(table, name)
 
     def _tokens(self, key: Array, weight: Array) -> Tokens:
         found = np.searchsorted(self.vocabulary, key).clip(max=len(self.vocabulary) - 1)

@@ -1,5 +1,7 @@
 """Cut a column's values into tokens: words, tags, or the two bins that a number lies between."""
 
+import functools
+
 import numpy as np
 import polars as pl
 import xxhash
@@ -65,8 +67,9 @@ def padded(lists: pl.Series, column: str, width: int) -> tuple[Array, Array]:
     return key, used / np.sqrt(np.maximum(lengths, 1), dtype=np.float32)[:, None]
 
 
+@functools.lru_cache(maxsize=1024)
 def numbered(column: str, count: int) -> Array:
-    """Keys for a column's bins or components."""
+    """Keys for a column's bins or components. The array is shared, so callers leave it unchanged."""
     return keys(pl.int_range(count, eager=True).cast(pl.String), f"{column}#")
 
 
