@@ -10,6 +10,7 @@ from sentence_transformers.sentence_transformer.modules import StaticEmbedding
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import dayzero as dz
+from dayzero.data.vectors import load_encoder
 
 ITEMS = 400
 
@@ -40,6 +41,11 @@ def test_words_never_seen_in_training_carry_their_meaning(encoder, tmp_path, mon
     for user, order in ((0, ["even", "blank", "odd"]), (1, ["odd", "blank", "even"])):
         assert rec.rank(user, ["even", "odd", "blank"])["item"].to_list() == order
     assert len(encoded) == len(set(encoded)) == ITEMS + 2
+
+    load_encoder.cache_clear()
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.raises(dz.DayzeroError, match="sentence_transformers"):  # at the start, not at the first item
+        dz.load(tmp_path / "m.dz", store=tmp_path / "log.db")
 
 
 def test_a_missing_extra_is_named(feed, monkeypatch):

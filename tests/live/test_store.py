@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -50,6 +51,38 @@ def test_a_store_changes_no_score_and_survives_a_restart(replica, fitted, feed):
     for rec in (durable, from_the_log, from_a_snapshot):
         assert_allclose(scores(rec, items=[*ITEMS, "n1"]), scores(plain, items=[*ITEMS, "n1"]), atol=1e-6)
         assert set(rec.recommend("u1", 999)["item"]) == set(plain.recommend("u1", 999)["item"])
+
+
+def test_every_kind_of_feature_comes_through_the_log_unchanged(store, feed, tmp_path):
+    def columns(rows, seed):
+        random = np.random.default_rng(seed)
+        return pl.DataFrame(
+            {
+                "words": [f'a "story" of 猫 number {n}' for n in random.integers(5, size=rows)],
+                "flag": random.random(rows) < 0.5,
+                "tags": [["x, y", "z"][:n] for n in random.integers(3, size=rows)],
+                "size": pl.Series(random.normal(size=rows), dtype=pl.Float32),
+                "when": random.integers(10**9, 2 * 10**9, rows).astype("datetime64[s]").astype("datetime64[ms]"),
+                "vector": random.normal(size=(rows, 3)).tolist(),
+            }
+        )
+
+    def tables(events, seed):
+        items = columns(200, seed).with_columns(item=pl.Series(ITEMS))
+        users = columns(40, seed).with_columns(user="u" + pl.int_range(40).cast(pl.String))
+        return events.hstack(columns(len(events), seed)), items, users
+
+    past, items, users = tables(feed.past, 0)
+    plain = dz.fit(past, items=items, users=users, context=columns(1, 0).columns, epochs=0.5)
+    plain.save(tmp_path / "m.dz")
+    future, items, users = tables(feed.future, 1)
+    with dz.load(tmp_path / "m.dz", store=store) as durable:
+        for rec in (plain, durable):
+            rec.add_items(items)
+            rec.add_users(users)
+            rec.observe(future)
+        pairs = future.drop("time")
+        assert_allclose(durable.predict(pairs)["prediction"], plain.predict(pairs)["prediction"], atol=1e-5)
 
 
 def test_an_id_counts_once_and_a_batch_is_all_or_nothing(replica):

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.feeds.peers import features
 from benchmarks.feeds.tasks import Task
 
-# Importing deepctr_torch asks PyPI for its latest version, through this module and nothing else in it.
+# Importing deepctr_torch looks online for its latest version, through this module and nothing else in it.
 sys.modules["deepctr_torch.utils"] = SimpleNamespace(check_version=lambda version: None)
 
 from deepctr_torch.inputs import SparseFeat, VarLenSparseFeat  # noqa: E402

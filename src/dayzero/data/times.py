@@ -33,7 +33,7 @@ def times(table: Table, name: str) -> pl.Series:
         return iso
     text = column if column.dtype.is_numeric() else without_blanks(column)
     readings = time_readings(text, table.options.time_format)
-    if text.dtype == pl.String and not table.options.time_format and readings[0].is_between(*_SHEET_DAYS).all():
+    if text.dtype == pl.String and not table.options.time_format and _could_be_days(text, readings[0]):
         way_out = "Say which with --time-format spreadsheet or --time-format %s."
         table.refuse(name, text.is_not_null(), f"could be a spreadsheet's day number, or seconds. {way_out}")
     if len(readings) == 2:
@@ -42,6 +42,10 @@ def times(table: Table, name: str) -> pl.Series:
     unread = text.is_not_null() & ~readings[0].is_between(_EARLIEST, _LATEST).fill_null(False)
     table.refuse(name, unread, "is not a date. Give its format with --time-format.")
     return readings[0]
+
+
+def _could_be_days(text: pl.Series, read: pl.Series) -> bool:
+    return read.null_count() == text.null_count() and read.is_between(*_SHEET_DAYS).all()
 
 
 def _plain_iso(column: pl.Series) -> pl.Series | None:

@@ -59,7 +59,7 @@ def matrix(table: Table, name: str, length: int | None = None) -> Array:
 
 
 @functools.lru_cache(maxsize=2)
-def _encoder(name: str) -> Any:
+def load_encoder(name: str) -> Any:
     library = import_extra("sentence_transformers", "text")
     try:
         return library.SentenceTransformer(name)
@@ -72,6 +72,6 @@ def encode_text(text: pl.Series, encoder: str) -> pl.Series:
     distinct = text.filter(text != "").unique().sort()
     if distinct.is_empty():
         return pl.repeat(None, len(text), dtype=pl.List(pl.Float32), eager=True)
-    found = _encoder(encoder).encode(distinct.to_list(), normalize_embeddings=True, show_progress_bar=False)
+    found = load_encoder(encoder).encode(distinct.to_list(), normalize_embeddings=True, show_progress_bar=False)
     known = pl.DataFrame({"text": distinct, "vector": pl.Series(found).arr.to_list()})
     return text.to_frame("text").join(known, on="text", how="left", maintain_order="left")["vector"]

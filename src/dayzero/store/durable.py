@@ -17,6 +17,7 @@ from dayzero.data.entities import Entities
 from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import Moment, clock, moment
 from dayzero.data.values import as_id, as_ids, as_text
+from dayzero.data.vectors import load_encoder
 from dayzero.errors import InputError, StoreError
 from dayzero.files import PathLike
 from dayzero.recommender import Id, Recommender
@@ -55,6 +56,8 @@ class DurableRecommender(Recommender):
     def __init__(self, core: Core, store: PathLike, **settings: Any) -> None:
         super().__init__(core)
         self._settings = checked(LiveSettings, settings)
+        if core.options.text_encoder:  # now, or an item would be committed that could not be folded
+            load_encoder(core.options.text_encoder)
         self.store = Store(store, core.task)
         self.follower = Follower(core, self.store, self._lock)
         self.store_is_up, self._closing = True, threading.Event()
