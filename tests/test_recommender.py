@@ -147,3 +147,9 @@ def test_a_failed_save_leaves_the_old_file_whole(fitted, tmp_path, monkeypatch):
         fitted("nlba").save(tmp_path / "m.dz")
     assert [path.name for path in tmp_path.iterdir()] == ["m.dz"]
     assert dz.load(tmp_path / "m.dz").describe()["model"] == "lwa"
+
+
+def test_a_log_of_50_rows_gives_a_usable_model():
+    events = pl.DataFrame({"user": np.arange(50) % 25, "item": ["good", "bad"] * 25, "time": range(50)})
+    rec = dz.fit(events.with_columns(label=pl.col("item") == "good"))
+    assert rec.recommend("new")["item"].to_list() == ["good", "bad"]
