@@ -7,9 +7,8 @@ from scipy import sparse
 
 from benchmarks.ratings.tasks import Task
 from dayzero.arrays import Array
-from dayzero.engine import Log
+from dayzero.engine import DAY, Log
 from dayzero.ratings.factors.priors import token_features
-from dayzero.ratings.table import DAY
 
 
 def myfm(task: Task, probit: bool, user_day: bool, words: bool) -> Array:

@@ -72,6 +72,11 @@ def grown(array: Array, rows: int) -> Array:
     return larger
 
 
+def known(rows: Rows, count: int) -> Rows:
+    """The rows, with those beyond a fitted table of `count` rows sent to the blank row."""
+    return np.where(rows < count, rows, np.int32(0))
+
+
 def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 

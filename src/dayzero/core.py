@@ -14,11 +14,11 @@ from dayzero.data.events import Events, Task, read_events
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Table
 from dayzero.data.times import as_datetime, clock
-from dayzero.engine import Engine, Queries, Tokens
+from dayzero.engine import DAY, Engine, Queries, Tokens
 from dayzero.selection import best
 from dayzero.tasks import engine_class
 
-_YEAR = 365 * 86_400_000_000
+_YEAR = 365 * DAY
 
 
 @dataclass

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from dayzero.arrays import Array, Floats, Rows, Times
 
+MINUTE = 60_000_000
+"""Times are in microseconds."""
+DAY = 24 * 60 * MINUTE
 NEVER = int(np.iinfo(np.int64).min) // 2
 """A time before all others. Halved, so that subtracting it cannot overflow."""
 

@@ -132,15 +132,13 @@ class Training:
         else:
             catalogue, design, material = self.prepare(model, settings)
             engine = feed.fit(design, material, progress)
-        core, data = (
-            Core(self.events.task, engine, catalogue, self.newest, {"model": model, **self.summary}),
-            self.data,
-        )
+        core = Core(self.events.task, engine, catalogue, self.newest, {"model": model, **self.summary})
+        origin = self.data.origin
         for role, (entities, tokens) in self._untrained.items():
             core.add(role, entities, tokens, self.newest)
-        core.remove(data.origin.removed)
+        core.remove(origin.removed)
         if self.whole:
-            core.store, core.position = data.origin.store, data.origin.position
+            core.store, core.position = origin.store, origin.position
         return core
 
     def prepare(self, model: str, settings: dict[str, Any]) -> tuple[Catalogue, Design, feed.Material]:

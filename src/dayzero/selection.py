@@ -14,8 +14,8 @@ from dayzero.data.values import as_ids
 from dayzero.errors import InputError
 from dayzero.settings import Duration, Settings, microseconds
 
-NEW_BELOW = 5
-"""An item with fewer events than this may be explored."""
+COLD_BELOW = 5
+"""An item with fewer events than this is cold: it may be explored, and it counts in cold AUROC."""
 
 
 class Filter(Settings):
@@ -40,7 +40,7 @@ def explored(rows: Rows, allowed: Array, events: Array, share: float) -> tuple[R
     """The list with each place given to a random new item with chance `share`, and which places those are."""
     if not 0 <= share <= 1:
         raise InputError(f"explore is {share}. It is a share, from 0 to 1.")
-    random, new = np.random.default_rng(), allowed & (events[: len(allowed)] < NEW_BELOW)
+    random, new = np.random.default_rng(), allowed & (events[: len(allowed)] < COLD_BELOW)
     new[rows] = False
     moved = random.random(len(rows)) < share
     moved &= moved.cumsum() <= new.sum()

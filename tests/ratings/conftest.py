@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from dayzero.engine import Log, Queries, Tokens
+from dayzero.engine import DAY, Log, Queries, Tokens
 from dayzero.ratings.model import fit
 from dayzero.ratings.settings import MODELS, RatingSettings
-from dayzero.ratings.table import DAY
 
 GENRES = 6
 QUICK = {"sweeps": 30, "passes": 12, "hidden": 8, "rank": 4, "threads": 1}

@@ -11,11 +11,11 @@ import pydantic
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dayzero.engine import Tokens
+from dayzero.engine import DAY, Tokens
 from dayzero.ratings import history
 from dayzero.ratings.model import RatingModel
 from dayzero.ratings.settings import MODELS, RatingSettings
-from dayzero.ratings.table import DAY, tabulate
+from dayzero.ratings.table import tabulate
 
 
 def test_predictions_are_in_scale_for_anyone_at_any_time(world, model):

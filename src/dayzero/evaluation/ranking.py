@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from dayzero.arrays import Array
-from dayzero.engine import NEVER
+from dayzero.engine import DAY, NEVER
 from dayzero.errors import InputError
 from dayzero.evaluation.metrics import Resampler
 from dayzero.evaluation.scoring import Metrics
@@ -45,7 +45,7 @@ class Ranking:
             raise InputError("No test like is of an item that was live then. Widen --live-window.")
         self.protocol = (
             f" Scores are for ranking only. Of {len(sample):,} test likes, drawn at random, {len(self.likes):,} were"
-            f" of an unseen item that was published or liked in the {window / 86_400e6:,.1f} days before."
+            f" of an unseen item that was published or liked in the {window / DAY:,.1f} days before."
             " Each was ranked among all such items."
         )
 

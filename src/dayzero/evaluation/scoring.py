@@ -7,8 +7,9 @@ import polars as pl
 
 from dayzero.arrays import Array
 from dayzero.evaluation.metrics import Estimate, Resampler, calibration_bins, log_losses
-from dayzero.evaluation.slices import COLD_BELOW, earlier_counts, slices
+from dayzero.evaluation.slices import earlier_counts, slices
 from dayzero.evaluation.split import Split
+from dayzero.selection import COLD_BELOW
 
 Metrics = dict[str, Array]
 

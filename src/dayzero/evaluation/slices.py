@@ -8,8 +8,8 @@ import polars as pl
 from dayzero.arrays import Array
 from dayzero.engine import NEVER
 from dayzero.evaluation.split import Split
+from dayzero.selection import COLD_BELOW
 
-COLD_BELOW = 5
 _EDGES = (0, 1, COLD_BELOW, 50)
 _AGES = {"under 1 h": 0, "1 h to 1 d": 3600, "1 to 7 d": 86_400, "7 to 90 d": 604_800, "90 d or more": 7_776_000}
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, Times
+from dayzero.arrays import Array, Floats, Rows, Times, known
+from dayzero.engine import DAY
 from dayzero.ratings.effects import Effect
 from dayzero.ratings.member import Asked, Tick, Training
-from dayzero.ratings.table import DAY, FREQUENCIES, Ratings, known, periods
+from dayzero.ratings.table import FREQUENCIES, Ratings, periods
 
 ROUNDS = 10
 TIME_BINS = 30

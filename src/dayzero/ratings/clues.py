@@ -4,13 +4,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, Times
-from dayzero.engine import NEVER, Tokens
+from dayzero.arrays import Array, Floats, Rows, Times, known
+from dayzero.engine import DAY, MINUTE, NEVER, Tokens
 from dayzero.ratings.factors.member import Factors
 from dayzero.ratings.factors.priors import set_features, token_features
 from dayzero.ratings.member import Asked, Training
 from dayzero.ratings.neighbours import near_in_space, near_in_time, near_in_tokens
-from dayzero.ratings.table import DAY, MINUTE, known, positions
+from dayzero.ratings.table import positions
 
 _AUDIENCE = 32
 

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dayzero.arrays import Array, Floats, Rows, Times, kernel
+from dayzero.engine import DAY
 
 Offsets = NDArray[np.int64]
 """Group g is the slice `start[g] : start[g + 1]`."""
 Bins = NDArray[np.uint8]
 
-MINUTE = 60_000_000
-DAY = 24 * 60 * MINUTE
 FREQUENCIES = 5
 _FREQUENCY_EDGES = 6.76 ** np.arange(1, FREQUENCIES)
 _CHUNK = 2**20
@@ -122,11 +121,6 @@ def find_periods(ratings: Ratings, slot: Rows, user: Rows, time: Times, width: i
 def slots(slot: Rows) -> int:
     """The rows that a table indexed by `slot` needs, the blank row 0 included."""
     return int(slot.max(initial=0)) + 1
-
-
-def known(rows: Rows, count: int) -> Rows:
-    """The rows, with those beyond a fitted table of `count` rows sent to the blank row."""
-    return np.where(rows < count, rows, np.int32(0))
 
 
 def cuts(start: Offsets, size: float) -> Offsets:

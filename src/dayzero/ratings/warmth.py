@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, grown
+from dayzero.arrays import Array, Floats, Rows, grown, known
 from dayzero.ratings.history import Entries
-from dayzero.ratings.table import Ratings, known
+from dayzero.ratings.table import Ratings
 
 _PRIOR = 5
 """What was believed before any rating counts as this many."""

@@ -18,6 +18,7 @@ from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import Moment, clock, moment
 from dayzero.data.values import as_id, as_ids, as_text
 from dayzero.data.vectors import load_encoder
+from dayzero.engine import MINUTE
 from dayzero.errors import InputError, StoreError
 from dayzero.files import PathLike
 from dayzero.recommender import Id, Recommender
@@ -29,7 +30,7 @@ from dayzero.store.records import Record
 
 logger = logging.getLogger(__name__)
 _POLL_SECONDS, _POLLS_PER_EXPIRY = 0.2, 25
-_CLOCK_SKEW = 600_000_000  # ten minutes
+_CLOCK_SKEW = 10 * MINUTE
 
 
 class LiveSettings(Settings):

@@ -11,6 +11,7 @@ from dayzero.data.kinds import kinds_of
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source
 from dayzero.data.times import as_datetime, clock
+from dayzero.engine import DAY
 from dayzero.errors import InputError
 from dayzero.files import PathLike
 from dayzero.settings import checked
@@ -18,7 +19,6 @@ from dayzero.store import records
 from dayzero.store.log import Store
 
 _BATCH = 50_000
-_DAY = 86_400_000_000
 
 
 def import_log(
@@ -27,7 +27,7 @@ def import_log(
     """Put tables into a store, all or none. An event that was imported before is not stored again."""
     data, now = read_dataset(events, items, users, checked(DataOptions, options)), clock()
     log = data.events.in_order()
-    if (latest := log.frame["time"].to_numpy().max(initial=0)) > now + _DAY:
+    if (latest := log.frame["time"].to_numpy().max(initial=0)) > now + DAY:
         raise InputError(f"{log.name} has an event in the future, at {as_datetime(latest)}.")
     content = pl.concat_str("user", "item", "time", "value", separator="\x1f")
     keys = log.frame.select(content + "#" + pl.int_range(pl.len()).over(content).cast(pl.String)).to_series()

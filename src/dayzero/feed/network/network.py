@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, kernel
+from dayzero.arrays import Array, Floats, Rows, kernel, known
 from dayzero.engine import Tokens
 from dayzero.feed.network import paper
 from dayzero.feed.network.auto import auto
@@ -50,9 +50,9 @@ def standardise(signals: Floats, low: Floats, high: Floats, mean: Floats, factor
             signals[row, column] = (held - mean[column]) * factor[column]
 
 
-def id_bag(rows: Rows, known: int) -> Bag:
-    """Each row as a token of its own, for the first `known` rows."""
-    return Bag(np.where(rows < known, rows, 0).astype(np.int32)[:, None], np.ones((len(rows), 1), np.float32))
+def id_bag(rows: Rows, count: int) -> Bag:
+    """Each row as a token of its own, for the first `count` rows."""
+    return Bag(known(rows, count)[:, None], np.ones((len(rows), 1), np.float32))
 
 
 class Network:

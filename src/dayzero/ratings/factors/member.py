@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
 
-from dayzero.arrays import Array, Floats, Rows
+from dayzero.arrays import Array, Floats, Rows, known
 from dayzero.engine import Tokens
 from dayzero.ratings.bias import standardise
 from dayzero.ratings.effects import Effect
@@ -15,7 +15,6 @@ from dayzero.ratings.factors.rows import Evidence, add_fit, as_design, draw_rows
 from dayzero.ratings.factors.sampler import PERIODS, Sampler
 from dayzero.ratings.member import Asked, Tick, Training
 from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import known
 from dayzero.ratings.workers import Workers
 
 _DOUBT = 1.6

@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from dayzero.arrays import Array, Floats, Rows
+from dayzero.engine import DAY, MINUTE
 from dayzero.ratings.effects import Effect
 from dayzero.ratings.factors.ordinal import Thresholds
 from dayzero.ratings.factors.priors import Regression, Spread, count_features, set_features, token_features
 from dayzero.ratings.factors.rows import Evidence, add_fit, as_design, draw_rows
 from dayzero.ratings.member import Training
-from dayzero.ratings.table import DAY, MINUTE, Offsets, offsets, periods
+from dayzero.ratings.table import Offsets, offsets, periods
 from dayzero.ratings.workers import Workers
 
 PERIODS = (30 * DAY, DAY, 10 * MINUTE)

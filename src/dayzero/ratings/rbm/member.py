@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayzero.arrays import Floats, Rows
+from dayzero.arrays import Floats, Rows, known
+from dayzero.engine import DAY
 from dayzero.errors import TrainingError
 from dayzero.ratings.member import Asked, Tick, Training
 from dayzero.ratings.rbm.training import Trainer, level_sharing, user_biases
@@ -21,7 +22,7 @@ from dayzero.ratings.rbm.units import (
 )
 from dayzero.ratings.scale import Scale, softmax
 from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import DAY, Offsets, known, offsets, slots
+from dayzero.ratings.table import Offsets, offsets, slots
 from dayzero.ratings.workers import Workers
 
 _FOLD_PASSES = 6

@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 
 from dayzero.arrays import Array, Floats, Rows
+from dayzero.engine import DAY
 from dayzero.ratings.member import Training
 from dayzero.ratings.rbm.learning import Crowding, Rates, average, learn_layer, learn_units
 from dayzero.ratings.rbm.units import Batch, Bias, Hidden, Layer, Softmax, Visible, contrast
 from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import DAY, FREQUENCIES, Offsets, cuts, offsets, periods, slots
+from dayzero.ratings.table import FREQUENCIES, Offsets, cuts, offsets, periods, slots
 from dayzero.ratings.workers import Ranges, Workers
 
 _PATIENCE = 200.0
