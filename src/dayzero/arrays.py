@@ -23,6 +23,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Reordered sums let loops use SIMD. The flags that assume no NaN or infinity stay off.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+CACHE_LINE = 64
+_MOST_PREFETCHED = 8 * CACHE_LINE
 
 
 def kernel(function: _Function) -> _Function:
@@ -42,25 +44,34 @@ def step(function: _Function) -> _Function:
     return compile_(function)
 
 
-def _prefetch(typing_context: Any, array: Any, row: Any) -> Any:
-    """In a kernel: start loading a row, so that many cache misses overlap. It has no other effect."""
+def _prefetch(typing_context: Any, array: Any, row: Any, byte: Any) -> Any:
+    """In a kernel: start loading the part of a row that holds this byte, so that many cache misses overlap. It has no other effect."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         native = context.make_array(array)(context, builder, arguments[0])
         place = context.cast(builder, arguments[1], row, numba.intp)
-        address = cgutils.pointer_add(
-            builder, native.data, builder.mul(place, builder.extract_value(native.strides, 0))
-        )
+        start = builder.mul(place, builder.extract_value(native.strides, 0))
+        within = context.cast(builder, arguments[2], byte, numba.intp)
+        address = cgutils.pointer_add(builder, native.data, builder.add(start, within))
         flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # for reading, into every level, as data
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
         builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *flags])
         return context.get_dummy_value()
 
-    return numba.void(array, row), generate
+    return numba.void(array, row, byte), generate
 
 
-prefetch = cast(Callable[[Array, Any], None], intrinsic(_prefetch))
+prefetch = cast(Callable[[Array, Any, int], None], intrinsic(_prefetch))
+
+
+@step
+def prefetch_row(array: Array, row: int) -> None:
+    """Start loading a row, or the start of a long one."""
+    size = min(array.strides[0], _MOST_PREFETCHED)
+    for byte in range(0, size, CACHE_LINE):
+        prefetch(array, row, byte)
+    prefetch(array, row, size - 1)
 
 
 def grown(array: Array, rows: int) -> Array:

@@ -39,7 +39,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
     if not Path(path).is_file():
         raise ModelFileError(f"There is no model file at {path}. Make one with `dayzero fit`.")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        with safetensors.safe_open(path, "numpy", backend="pread") as file:
             header = json.loads((file.metadata() or {})[_KEY])
             if header["format"] > FORMAT:
                 raise ModelFileError(

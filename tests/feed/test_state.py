@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from dayzero.engine import Log, Queries, Tokens
 from dayzero.feed.settings import FeedSettings
 from dayzero.feed.state.families import BANDS, family_keys
-from dayzero.feed.state.state import PAIR_SIGNALS, State
+from dayzero.feed.state.state import PAIR_SIGNALS, Extent, State
 from dayzero.feed.state.tables import USER_SIGNALS
 
 SECOND = 1_000_000
@@ -25,7 +25,9 @@ def make_log(rows, delay=0):
 
 def make_state(log, detail="counts", **options):
     chosen = FeedSettings(**options)
-    state = State.empty(log, [], 0, detail, chosen.history, chosen)
+    state = State.empty(
+        Extent(len(log.user), int(log.value.sum()), 3, int(np.ptp(log.time))), [], 0, detail, chosen.history, chosen
+    )
     state.resize(log.user.max() + 1, log.item.max() + 1)
     return state
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from dayzero.engine import DAY
 from dayzero.errors import InputError
 
 SUBJECTS = {
@@ -28,7 +29,7 @@ _FRAMES = (
     "The hidden cost of the {}",
     "How the {} was saved",
 )
-_START, _DAY = datetime(2026, 1, 1), 86_400e6
+_START = datetime(2026, 1, 1)
 
 
 class Simulation(NamedTuple):
@@ -58,51 +59,67 @@ def simulate(
     users, items = users or max(events // 100, 2), items or max(events // 20, 2)
     if min(events, users, items, days) <= 0:
         raise InputError("A simulation needs a positive number of events, users, items and days.")
-    random, topics, span = np.random.default_rng(seed), len(SUBJECTS), days * _DAY
-    authors = max(items // 25, topics)
-    author = (authors * random.random(items) ** 2).astype(np.int64)
-    topic = np.where(random.random(items) < 0.7, author % topics, random.integers(topics, size=items))
-    frame, subject = random.integers(len(_FRAMES), size=items), random.integers(6, size=items)
-    minutes = np.round(random.lognormal(1.5, 0.6, items), 1)
-    published = np.sort(random.uniform(0, span, items)).astype(np.int64)
-    published[0] = 0
-    quality = random.normal(0, 0.4, authors)[author] + random.normal(0, 0.25, len(_FRAMES))[frame]
-    quality += random.normal(0, 0.4, items)
+    world = World(users, items, days, bias, seed)
+    log, truth = world.draw(events)
+    return Simulation(log, world.items(), truth, world.favourites())
 
-    activity = random.lognormal(0, 1.2, users)
-    eagerness, patience = random.normal(0, 0.6, users), random.normal(0, 0.5, users)
-    first_taste, later_taste = random.normal(0, 1.2, (2, users, topics))
 
-    time = np.sort(random.uniform(1, span, events)).astype(np.int64)
-    user = random.choice(users, events, p=activity / activity.sum())
-    item = (np.searchsorted(published, time - random.exponential(span / 40, events)) - 1).clip(0)
-    turn = time / span  # radians: by the end, a taste has a correlation of 0.54 with its start
-    taste = np.cos(turn) * first_taste[user, topic[item]] + np.sin(turn) * later_taste[user, topic[item]]
-    logit = bias + eagerness[user] + quality[item] + taste + patience[user] * (np.log(minutes[item]) - 1.5)
-    truth = 1 / (1 + np.exp(-logit + 0.4 * np.log1p((time - published[item]) / (span / 40)) - 0.25))
+class World:
+    """The users and items of a simulation. Each draw spans all its days, so a large log can be made in parts."""
 
-    titles = pl.Series([each.format(name) for names in SUBJECTS.values() for name in names for each in _FRAMES])
-    user_ids, item_ids = _named("u", users), _named("a", items)
-    label = (random.random(events) < truth).astype(np.int8)
-    favourite = (np.cos(1) * first_taste + np.sin(1) * later_taste).argmax(axis=1)
-    return Simulation(
-        pl.DataFrame({"user": user_ids[user], "item": item_ids[item], "time": _dated(time), "label": label}),
-        pl.DataFrame(
+    def __init__(self, users: int, items: int, days: float = 60, bias: float = -1, seed: int = 0) -> None:
+        self._random = random = np.random.default_rng(seed)
+        self._span, self._bias = days * DAY, bias
+        self._user_ids, self._item_ids = _named("u", np.arange(users)), _named("a", np.arange(items))
+        topics = len(SUBJECTS)
+        authors = max(items // 25, topics)
+        self._author = author = (authors * random.random(items) ** 2).astype(np.int64)
+        self._topic = np.where(random.random(items) < 0.7, author % topics, random.integers(topics, size=items))
+        self._frame, self._subject = random.integers(len(_FRAMES), size=items), random.integers(6, size=items)
+        self._minutes = np.round(random.lognormal(1.5, 0.6, items), 1)
+        self._published = np.sort(random.uniform(0, self._span, items)).astype(np.int64)
+        self._published[0] = 0
+        self._quality = random.normal(0, 0.4, authors)[author] + random.normal(0, 0.25, len(_FRAMES))[self._frame]
+        self._quality += random.normal(0, 0.4, items)
+
+        self._activity = random.lognormal(0, 1.2, users)
+        self._eagerness, self._patience = random.normal(0, 0.6, users), random.normal(0, 0.5, users)
+        self._first_taste, self._later_taste = random.normal(0, 1.2, (2, users, topics))
+
+    def draw(self, events: int) -> tuple[pl.DataFrame, pl.Series]:
+        """Events in time order, and the probability that each label was drawn from."""
+        random, span, published = self._random, self._span, self._published
+        time = np.sort(random.uniform(1, span, events)).astype(np.int64)
+        user = random.choice(len(self._activity), events, p=self._activity / self._activity.sum())
+        item = (np.searchsorted(published, time - random.exponential(span / 40, events)) - 1).clip(0)
+        turn = time / span  # radians: by the end, a taste has a correlation of 0.54 with its start
+        topic, length = self._topic[item], np.log(self._minutes[item]) - 1.5
+        taste = np.cos(turn) * self._first_taste[user, topic] + np.sin(turn) * self._later_taste[user, topic]
+        logit = self._bias + self._eagerness[user] + self._quality[item] + taste + self._patience[user] * length
+        truth = 1 / (1 + np.exp(-logit + 0.4 * np.log1p((time - published[item]) / (span / 40)) - 0.25))
+        label = (random.random(events) < truth).astype(np.int8)
+        log = {"user": self._user_ids[user], "item": self._item_ids[item], "time": _dated(time), "label": label}
+        return pl.DataFrame(log), pl.Series("truth", truth)
+
+    def items(self) -> pl.DataFrame:
+        titles = pl.Series([each.format(name) for names in SUBJECTS.values() for name in names for each in _FRAMES])
+        return pl.DataFrame(
             {
-                "item": item_ids,
-                "title": titles[(topic * 6 + subject) * len(_FRAMES) + frame],
-                "author": _named("desk-", authors)[author],
-                "minutes": minutes,
-                "published": _dated(published),
+                "item": self._item_ids,
+                "title": titles[(self._topic * 6 + self._subject) * len(_FRAMES) + self._frame],
+                "author": _named("desk-", self._author),
+                "minutes": self._minutes,
+                "published": _dated(self._published),
             }
-        ),
-        pl.Series("truth", truth),
-        pl.DataFrame({"user": user_ids, "topic": pl.Series(list(SUBJECTS))[favourite]}),
-    )
+        )
+
+    def favourites(self) -> pl.DataFrame:
+        favourite = (np.cos(1) * self._first_taste + np.sin(1) * self._later_taste).argmax(axis=1)
+        return pl.DataFrame({"user": self._user_ids, "topic": pl.Series(list(SUBJECTS))[favourite]})
 
 
-def _named(prefix: str, count: int) -> pl.Series:
-    return prefix + pl.int_range(1, count + 1, eager=True).cast(pl.String)
+def _named(prefix: str, numbers: np.ndarray) -> pl.Series:
+    return prefix + pl.Series(numbers + 1).cast(pl.String)
 
 
 def _dated(microseconds: np.ndarray) -> pl.Series:

@@ -19,7 +19,7 @@ from dayzero.feed.model import FeedModel, Predictor, state_needs
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design
 from dayzero.feed.settings import CHEAP_BASELINES
-from dayzero.feed.state.state import State
+from dayzero.feed.state.state import Extent, State
 
 VALIDATION_SHARE = 0.1
 FEWEST_EXAMPLES = 20
@@ -64,7 +64,13 @@ def fit(design: Design, material: Material, progress: Progress) -> FeedModel:
 
 def empty_state(design: Design, material: Material) -> State:
     sizes, user_width = design.sizes, material.users.key.shape[1]
-    state = State.empty(material.log, material.item_slots, user_width, *state_needs(design), design.settings)
+    state = State.empty(
+        Extent(len(material.log.user), int(material.log.value.sum()), sizes.users, int(np.ptp(material.log.time))),
+        material.item_slots,
+        user_width,
+        *state_needs(design),
+        design.settings,
+    )
     state.resize(sizes.users, sizes.items)
     state.set_items(np.arange(sizes.items, dtype=np.int32), material.items, material.published)
     state.set_users(np.arange(sizes.users, dtype=np.int32), material.users)

@@ -68,14 +68,13 @@ def _enrol(tables: Tables, user: int, item: int, time: int) -> None:
             seed = scramble(world.seed, world.users)
             tables.user_taste[user] = tables.user_taste[0]
             nudge(tables.user_taste[user], 0, seed)
-            for copy in range(beliefs.COPIES):
-                tables.user_beliefs[user, copy] = tables.user_beliefs[0, copy]
+            tables.user_beliefs[user] = tables.user_beliefs[0]
             beliefs.start_user(tables.user_beliefs[user], seed)
     if not tables.item_counts[item].serial:
         world.items += 1
         _start(tables.item_counts[item], world.items, time)
-        for copy in range(beliefs.COPIES * world.learning):
-            tables.item_beliefs[item, copy] = tables.item_beliefs[0, copy]
+        if world.learning:
+            tables.item_beliefs[item] = tables.item_beliefs[0]
 
 
 @step
@@ -119,6 +118,7 @@ def replay(tables: Tables, log: Log, queries: Queries, out: Reading) -> None:
     scratch, asked = learners.new_scratch(tables, queries.context), 0
     for row in range(len(log.user)):
         due = asked
+        learners.expect_user(tables, log.user[min(row + 2, len(log.user) - 1)])
         while due < len(queries.item) and queries.time[due] <= log.known_at[row]:
             due += 1
         read(tables, queries, asked, due, scratch, out)

@@ -9,9 +9,19 @@ from dayzero.arrays import Floats, step
 from dayzero.feed.state.chance import uniform
 
 SIZE = 8
-GAUSSIAN = np.dtype([("mean", np.float32, SIZE), ("covariance", np.float32, (SIZE, SIZE))])
 _CURVATURE = 0.2  # p (1 - p) of a typical event
 _NUDGE = 0.4
+
+
+def gaussian(size: int) -> np.dtype[Any]:
+    """A covariance is symmetric, so about half is stored: `covariance[d, i]` is that of dimensions i and i + d.
+
+    Dimensions wrap around, and row 0 holds the variances.
+    """
+    return np.dtype([("mean", np.float32, size), ("covariance", np.float32, (size // 2 + 1, size))])
+
+
+GAUSSIAN = gaussian(SIZE)
 
 
 @step
@@ -39,30 +49,37 @@ def variance_after(count: int, value: float, prior: float, floor: float) -> floa
 @step
 def spread(belief: Any, regressors: Floats, out: Floats) -> float:
     """Write each dimension's covariance with `belief . regressors`, and return that product's variance."""
-    variance = np.float32(0)
-    for row in range(SIZE):
-        total = np.float32(0)
-        for column in range(SIZE):
-            total += belief.covariance[row, column] * regressors[column]
-        out[row] = total
-        variance += total * regressors[row]
+    size, variance = len(belief.mean), np.float32(0)
+    for row in range(size):
+        out[row] = belief.covariance[0, row] * regressors[row]
+    for apart in range(1, size // 2 + 1):
+        for row in range(size):
+            out[row] += belief.covariance[apart, row] * regressors[(row + apart) % size]
+    for apart in range(1, (size + 1) // 2):
+        for row in range(size):
+            before = (row + size - apart) % size
+            out[row] += belief.covariance[apart, before] * regressors[before]
+    for row in range(size):
+        variance += out[row] * regressors[row]
     return max(float(variance), 0.0)
 
 
 @step
 def absorb(belief: Any, covariances: Floats, slope: float, curvature: float) -> None:
-    for row in range(SIZE):
+    size = len(belief.mean)
+    for row in range(size):
         belief.mean[row] += covariances[row] * np.float32(slope)
-        shrink = covariances[row] * np.float32(curvature)
-        for column in range(SIZE):
-            belief.covariance[row, column] -= shrink * covariances[column]
+    for apart in range(size // 2 + 1):
+        for row in range(size):
+            shared = covariances[row] * covariances[(row + apart) % size]
+            belief.covariance[apart, row] -= np.float32(curvature) * shared
 
 
 @step
 def drift(belief: Any, dimension: int, amount: float) -> None:
     """Tastes change, so doubt grows a little with each event, but not without limit."""
-    if belief.covariance[dimension, dimension] < 1:
-        belief.covariance[dimension, dimension] += amount
+    if belief.covariance[0, dimension] < 1:
+        belief.covariance[0, dimension] += amount
 
 
 @step

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, kernel, prefetch, step
+from dayzero.arrays import Array, Floats, Rows, kernel, prefetch_row, step
 from dayzero.engine import Tokens
 from dayzero.feed.state import affinity, beliefs, lexicon
 from dayzero.feed.state.gaussian import SIZE, chance
@@ -155,8 +155,15 @@ def store_tokens(item_tokens: Array, rows: Rows, slots: Array) -> None:
 @step
 def expect_item(tables: Tables, item: int) -> None:
     """Start loading what `read` needs of an item."""
-    prefetch(tables.item_counts, item)
-    for copy in range(beliefs.COPIES):
-        prefetch(tables.item_beliefs[item], copy)
-    for slot in range(0, min(tables.item_tokens.shape[1], 32), 7):
-        prefetch(tables.item_tokens[item], slot)
+    prefetch_row(tables.item_counts, item)
+    prefetch_row(tables.item_beliefs, item)
+    prefetch_row(tables.item_tokens, item)
+
+
+@step
+def expect_user(tables: Tables, user: int) -> None:
+    prefetch_row(tables.user_counts, user)
+    prefetch_row(tables.user_beliefs, user)
+    prefetch_row(tables.user_taste, user)
+    prefetch_row(tables.user_diet, user)
+    prefetch_row(tables.user_history, user)

@@ -25,7 +25,7 @@ _TASTE_VARIANCE, _TASTE_DRIFT = 0.5, 0.003
 
 def taste_prior() -> Array:
     taste = np.zeros(1, GAUSSIAN)
-    taste["covariance"] = _TASTE_VARIANCE * np.eye(SIZE)
+    taste["covariance"][:, 0] = _TASTE_VARIANCE
     return taste
 
 

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dayzero.arrays import Array, prefetch, step
+from dayzero.arrays import CACHE_LINE, Array, prefetch, step
 
 _WAYS, _HALF = np.uint64(4), np.uint64(32)
-_LINE = 64
 ENTRY_HEAD = [("owner", np.uint32), ("key", np.uint32)]
 
 
@@ -21,8 +20,8 @@ def new_table(entries: int, entry: np.dtype[Any]) -> Array:
 
 def aligned_zeros(size: int, entry: np.dtype[Any]) -> Array:
     """Starts on a cache line, so that a bucket costs as few misses as it can."""
-    space = np.zeros(size * entry.itemsize + _LINE, np.uint8)
-    start = -space.ctypes.data % _LINE
+    space = np.zeros(size * entry.itemsize + CACHE_LINE, np.uint8)
+    start = -space.ctypes.data % CACHE_LINE
     return space[start : start + size * entry.itemsize].view(entry)
 
 
@@ -45,7 +44,7 @@ def _place(table: Array, start: Any, owner: int, key: int) -> Any:
 def expect(table: Array, owner: int, keys: Array) -> None:
     """Start loading the buckets of these keys."""
     for token in range(len(keys)):
-        prefetch(table, _bucket(table, owner, keys[token]))
+        prefetch(table, _bucket(table, owner, keys[token]), 0)
 
 
 @step

@@ -1,7 +1,7 @@
 """State as an object: it owns the arrays that the kernels in `fold` work on."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -23,14 +23,25 @@ Detail = Literal["user", "counts", "learners"]
 
 PAIR_SIGNALS = {"user": (), "counts": ITEM_SIGNALS, "learners": ITEM_SIGNALS + LEARNER_SIGNALS}
 _HASHED = {"lexicon": lexicon.MEANING, "affinities": affinity.AFFINITY}
-_RECORDS = {"world": WORLD, "counts": COUNTS, "beliefs": GAUSSIAN, "taste": GAUSSIAN, "tokens": TOKEN, **_HASHED}
+_RECORDS = {"world": WORLD, "counts": COUNTS, "beliefs": beliefs.BELIEFS, "taste": GAUSSIAN, "tokens": TOKEN, **_HASHED}
 _DESCRIPTIVE = {"token_weights", "item_bias", "item_doubt", "item_age", "item_since_last", "item_trend_0"} | {
     f"item_{what}{life}" for what in ("rate", "count") for life in ("", "_slow", "_fast", "_now")
 }
 _RECENT_LIKES = 4096
 _FAMILY_WEIGHT = 0.2
+_LARGEST_LEXICON = 2**21
 _CHUNK = 16_384
 _TEN_MINUTES = 600e6
+
+
+class Extent(NamedTuple):
+    """The size of a training log."""
+
+    events: int
+    likes: int
+    users: int
+    span: int
+    """From the first event to the last."""
 
 
 class State:
@@ -41,18 +52,17 @@ class State:
 
     @classmethod
     def empty(
-        cls, log: Log, slots: Sequence[Kind], user_width: int, detail: Detail, history: int, settings: FeedSettings
+        cls, log: Extent, slots: Sequence[Kind], user_width: int, detail: Detail, history: int, settings: FeedSettings
     ) -> Self:
         """A state with no events, whose time scales and size suit the training log.
 
         `slots` is the kind of each of an item's token slots, and `history` is k, or 0 to keep none.
         """
-        learning, likes = detail == "learners", float(log.value.sum(dtype=np.float64))
-        likes_only, windowed = likes == len(log.value), settings.window is not None
-        span = max(float(np.ptp(log.time)), 1000.0)
+        learning, likes_only, windowed = detail == "learners", log.likes == log.events, settings.window is not None
+        span = max(log.span, 1000)
         world = np.zeros(1, WORLD)
         world["half_lives"] = span / 30, span / 1000, _TEN_MINUTES
-        world["odds"] = 1 if likes_only else likes / (len(log.value) - likes)
+        world["odds"] = 1 if likes_only else log.likes / (log.events - log.likes)
         world["bias"], world["seed"] = np.log(world["odds"]), settings.seed << 32
         world["window"] = 0 if settings.window is None else microseconds(settings.window)
         world["reservoir"] = settings.sampling == "uniform" and not windowed
@@ -60,10 +70,10 @@ class State:
         kept = history * (WINDOW_POOL if settings.sampling == "uniform" and windowed else 1)
         groups = _groups(slots) if learning else np.zeros(0, np.uint8)
         user_prior, item_prior = beliefs.priors()
-        room = settings.memory_slots or max(2**20, min(16 * len(log.value), 2**22 + len(log.value)))
+        room = settings.memory_slots or _memory_slots(log)
         tables = Tables(
             world=world,
-            lexicon=new_table((room // 8 + 1) * learning, lexicon.MEANING),
+            lexicon=new_table(min(room // 8 + 1, _LARGEST_LEXICON) * learning, lexicon.MEANING),
             affinities=new_table(room * learning, affinity.AFFINITY),
             groups=groups,
             recent_likes=np.zeros(_RECENT_LIKES * likes_only, np.int32),
@@ -125,10 +135,10 @@ class State:
 
     def resize(self, users: int, items: int) -> None:
         before = len(self.tables.item_published)
-        self.tables = self.tables._replace(
-            **{name: grown(table, users) for name, table in self._per("user").items()},
-            **{name: grown(table, items) for name, table in self._per("item").items()},
-        )
+        for role, rows in (("user", users), ("item", items)):
+            if rows > len(getattr(self.tables, f"{role}_counts")):
+                for name in list(self._per(role)):  # one at a time, so that only one table is ever held twice
+                    self.tables = self.tables._replace(**{name: grown(getattr(self.tables, name), rows)})
         self.tables.item_published[before:] = NEVER
 
     def _per(self, role: str) -> dict[str, Array]:
@@ -172,21 +182,18 @@ class State:
         return rows
 
     def pack(self, users: int, items: int) -> dict[str, Array]:
-        """Plain arrays, without spare rows or empty slots."""
+        """Plain arrays, without spare rows or empty slots. Records are given as their bytes, which saves a copy."""
         tables, arrays = self.tables._asdict(), {}
         for name in _HASHED:
             arrays[f"{name}_used"] = used = tables[name]["key"] != 0
             tables[name] = tables[name][used]
         for role, rows in (("user", users), ("item", items)):
             tables |= {name: table[:rows] for name, table in self._per(role).items()}
-        for name, table in tables.items():
-            fields = table.dtype.names
-            arrays |= {f"{name}.{field}": table[field] for field in fields} if fields else {name: table}
-        return arrays
+        return arrays | {name: table.view(np.uint8) if table.dtype.names else table for name, table in tables.items()}
 
     @classmethod
     def unpack(cls, arrays: dict[str, Array], detail: Detail, history: int) -> Self:
-        tables = {name: arrays[name] if name in arrays else _records(name, arrays) for name in Tables._fields}
+        tables = {name: _as_records(name, arrays[name]) for name in Tables._fields}
         for name, entry in _HASHED.items():
             used, entries = arrays[f"{name}_used"], tables[name]
             tables[name] = aligned_zeros(len(used), entry)
@@ -194,14 +201,13 @@ class State:
         return cls(Tables(**tables), detail, history)
 
 
-def _records(name: str, arrays: dict[str, Array]) -> Array:
-    record = _RECORDS[name.rpartition("_")[2]]
-    fields = {field: arrays[f"{name}.{field}"] for field in record.names or ()}
-    first, values = next(iter(fields.items()))
-    table = np.zeros(values.shape[: values.ndim - record[first].ndim], record)
-    for field, values in fields.items():
-        table[field] = values
-    return table
+def _as_records(name: str, array: Array) -> Array:
+    return array.view(_RECORDS.get(name.rpartition("_")[2], array.dtype))
+
+
+def _memory_slots(log: Extent) -> int:
+    """Room for all of a small log. For a large one, it follows the users and not the events."""
+    return max(2**20, min(16 * log.events, 2**22 + log.events, 2**23 + 16 * log.users))
 
 
 def _groups(slots: Sequence[Kind]) -> Array:

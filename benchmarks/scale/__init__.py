@@ -1,0 +1,1 @@
+"""Large simulated logs, skew, Ray workers and the GPU."""
