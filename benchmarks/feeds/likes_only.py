@@ -7,8 +7,8 @@ from benchmarks.feeds.peers import likes
 from dayzero.data.times import as_datetime
 from dayzero.evaluation.evaluating import replaying
 from dayzero.evaluation.ranking import Ranking
-from dayzero.fitting import Training
-from dayzero.progress import silent
+from dayzero.job import Job
+from dayzero.training import Training
 
 
 def asking(peer):
@@ -20,7 +20,7 @@ if __name__ == "__main__":
         parts = product.test_split(task, likes_only=True)
         training = Training(parts.known, task.validate_from)
         ranking = Ranking(parts, training.live_window)
-        ours = ranking.metrics(replaying(training.fit("auto", {}, silent), parts.later))
+        ours = ranking.metrics(replaying(training.fit("auto", {}, Job()), parts.later))
         rows = [["dayzero", *(f"{values[0]:.4f}" for values in ours.values())]]
         for name, peer in (("recent popularity", likes.popular), ("ALS with fold-in", likes.als)):
             theirs = ranking.metrics(asking(peer(task)))

@@ -7,8 +7,8 @@ from benchmarks.common import print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
 from dayzero.evaluation.metrics import Resampler
-from dayzero.fitting import Training
-from dayzero.progress import silent
+from dayzero.job import Job
+from dayzero.training import Training
 
 SEARCH = (
     {"learning_rate": 0.005, "token_dropout": 0.3},
@@ -39,7 +39,7 @@ def searcher(task: Task) -> Callable[..., float]:
     @functools.cache
     def auroc(model: str, **settings: object) -> float:
         """Of the trial with the lowest validation loss."""
-        trials = [training.fit(model, settings | trial, silent) for trial in SEARCH]
+        trials = [training.fit(model, settings | trial, Job()) for trial in SEARCH]
         best = min(trials, key=lambda trial: min(trial.describe()["validation_loss"]))
         return resampler.auroc(test["value"].to_numpy(), best.predict(test, "test", parts.later))[0]
 

@@ -3,30 +3,26 @@
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
-
 import dayzero as dz
 from benchmarks.common import cpu_seconds, median_seconds, print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.peers import din, lightfm, trees, vowpal
 from benchmarks.feeds.tasks import Task
 from dayzero.feed import fitting
-from dayzero.feed.network.training import Trainer, standardised
-from dayzero.fitting import Training
-from dayzero.progress import silent
+from dayzero.feed.network.training import Course
+from dayzero.job import Job
+from dayzero.training import Training
 
 CANDIDATES, CALLS, BATCH = 500, 500, 1000
 
 
 def training_rate(task: Task, model: str) -> float:
     """Rows for each CPU second of one whole epoch, with shuffling and batch assembly."""
-    _, design, material = Training(product.test_split(task).known).prepare(model, {})
-    examples = fitting.choose_examples(design, material)
-    episodes = fitting.replay(fitting.empty_state(design, material), examples, material, silent)
-    standardised(episodes)
-    rows = np.arange(task.validate_start)
-    trainer = Trainer(design, episodes, len(rows))
-    return len(rows) / cpu_seconds(lambda: [trainer.step(batch) for batch in trainer.batches(rows)])
+    design, material = Training(product.test_split(task).known, task.validate_from).prepare(model, {})
+    lessons, job = fitting.choose_examples(design, material), Job(device="cpu")
+    course = Course(design, fitting.in_memory(material, fitting.empty_state(design, material), lessons, job), job)
+    epoch = itertools.islice(course.schedule.epochs(0), course.schedule.per_epoch)
+    return lessons.older / cpu_seconds(lambda: [course.trainer.step(batch) for batch in epoch])
 
 
 def requests(task: Task) -> Iterator[tuple[str, list[str]]]:

@@ -69,9 +69,9 @@ def sparse_epochs(task: Task) -> list[float]:
     trainer, seconds = Trainer(training, RatingSettings(hidden=HIDDEN).sized(len(task.train.value))), []
     for threads in (1, 2) * 7:
         with Workers(threads) as workers:
-            for _ in range(3):
+            for done in range(3):
                 began = time.perf_counter()
-                trainer.run_pass(1, workers)
+                trainer.run_pass(done, 1, workers)
                 seconds.append(time.perf_counter() - began)
     return np.median(np.reshape(seconds, (-1, 2, 3)), axis=(0, 2)).tolist()
 

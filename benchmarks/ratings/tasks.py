@@ -11,7 +11,7 @@ from dayzero.data.entities import read_entities
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
 from dayzero.engine import Log, Tokens
-from dayzero.progress import silent
+from dayzero.job import Job
 from dayzero.ratings.model import RatingModel, fit
 from dayzero.ratings.settings import RatingSettings
 
@@ -35,7 +35,7 @@ class Task(NamedTuple):
 
     def fit(self, name: str, **settings: Any) -> RatingModel:
         data = (self.train, self.tokens, self.vocabulary, self.users)
-        return fit(name, RatingSettings(**settings), *data, silent, self.test.queries())
+        return fit(name, RatingSettings(**settings), *data, Job(), self.test.queries())
 
 
 def load(folder: Path, name: str) -> Task:

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dayzero.errors import DayzeroError, InputError, ModelFileError, StoreError, TrainingError
+from dayzero.errors import ClusterError, DayzeroError, DiskError, InputError, ModelFileError, StoreError, TrainingError
 
 if TYPE_CHECKING:
     from dayzero.data.simulator import simulate
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from dayzero.store.seeding import import_log
 
 __all__ = [
+    "ClusterError",
     "DayzeroError",
+    "DiskError",
     "DurableRecommender",
     "InputError",
     "ModelFileError",

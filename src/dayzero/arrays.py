@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,6 +19,8 @@ Times = NDArray[np.int64]
 """Microseconds since 1970, UTC."""
 Array = NDArray[Any]
 
+_Tree = TypeVar("_Tree")
+"""An array, or a named tuple of them to any depth."""
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Reordered sums let loops use SIMD. The flags that assume no NaN or infinity stay off.
@@ -45,7 +47,7 @@ def step(function: _Function) -> _Function:
 
 
 def _prefetch(typing_context: Any, array: Any, row: Any, byte: Any) -> Any:
-    """In a kernel: start loading the part of a row that holds this byte, so that many cache misses overlap. It has no other effect."""
+    """In a kernel: start loading a row at this byte, so that many cache misses overlap. It has no other effect."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         native = context.make_array(array)(context, builder, arguments[0])
@@ -86,6 +88,31 @@ def grown(array: Array, rows: int) -> Array:
 def known(rows: Rows, count: int) -> Rows:
     """The rows, with those beyond a fitted table of `count` rows sent to the blank row."""
     return np.where(rows < count, rows, np.int32(0))
+
+
+def flat(tree: Any) -> Iterator[Array]:
+    if isinstance(tree, tuple):
+        for part in tree:
+            yield from flat(part)
+    else:
+        yield tree
+
+
+def each_array(change: Callable[..., Any], *trees: _Tree) -> _Tree:
+    """A tree of the same shape, made by `change` from the matching arrays of these."""
+    if not isinstance(trees[0], tuple):
+        return cast(_Tree, change(*trees))
+    branches = zip(*cast(Sequence[Sequence[Any]], trees), strict=True)
+    return cast(_Tree, type(trees[0])(*(each_array(change, *parts) for parts in branches)))
+
+
+def end_to_end(trees: Sequence[_Tree]) -> _Tree:
+    return trees[0] if len(trees) == 1 else each_array(lambda *parts: np.concatenate(parts), *trees)
+
+
+def as_bytes(array: Array) -> memoryview:
+    """The memory of a contiguous array."""
+    return array.reshape(-1, copy=False).view(np.uint8).data
 
 
 def prefixed(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:

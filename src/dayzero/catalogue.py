@@ -9,7 +9,7 @@ import polars as pl
 
 from dayzero.arrays import Array, Rows, pack_texts, prefixed, under, unpack_texts
 from dayzero.contexts import Contexts
-from dayzero.data.events import Events
+from dayzero.data.events import Events, as_log
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
 from dayzero.engine import Log, Queries
@@ -67,8 +67,7 @@ class Catalogue:
         frame = events.frame
         context = self.contexts.of_rows(frame, events.name)  # first, as it may refuse a value
         user, item = self.users.add(frame["user"].to_list())[0], self.item_rows(frame["item"].to_list())
-        time, known_at, value = (frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value"))
-        log = Log(user, item, time, known_at, value, context)
+        log = as_log(frame, user, item, context)
         self.seen.add(user, item, len(self.items))
         self.listings.count(log)
         return log

@@ -1,20 +1,23 @@
 """A model and its catalogue, kept in step. It takes checked tables, and has no lock of its own."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array, Floats, Times, prefixed, under
+from dayzero.arrays import Array, Floats, Times, end_to_end, prefixed, under
+from dayzero.backlog import Backlog
 from dayzero.catalogue import Catalogue
+from dayzero.data import spool
 from dayzero.data.entities import Entities
 from dayzero.data.events import Events, Task, read_events
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Table
 from dayzero.data.times import as_datetime, clock
-from dayzero.engine import DAY, Engine, Queries, Tokens
+from dayzero.engine import DAY, Engine, Log, Queries, Tokens
 from dayzero.selection import best
 from dayzero.tasks import engine_class
 
@@ -80,25 +83,33 @@ class Core:
         return events
 
     def update(self, events: Events) -> None:
-        log = self.catalogue.log(events)
-        self._resized().update(log)
-        self.newest = int(log.known_at.max(initial=self.newest))
+        for log in self._logs(events):
+            self.engine.update(log)
 
-    def predict(self, pairs: pl.DataFrame, name: str, later: Events | None = None) -> Floats:
-        """With later events, a copy replays them between the pairs."""
-        if not later:
-            return self.engine.score(self.catalogue.queries(self._dated(pairs), name))
-        twin = copy.deepcopy(self)
-        log = twin.catalogue.log(later)
-        pairs = pairs.with_columns(pl.col("time").fill_null(max(log.known_at[-1], self.newest) + 1))
-        queries = twin.catalogue.queries(pairs, name)
-        order, scores = np.argsort(queries.time, kind="stable"), np.zeros(len(pairs), np.float32)
-        scores[order] = twin._resized().replay(log, queries.take(order))
+    def predict(self, pairs: spool.AnyFrame, name: str, later: Events | None = None, in_place: bool = False) -> Floats:
+        """Later events are replayed between the pairs: by a copy, unless `in_place`."""
+        if later:
+            return (self if in_place else copy.deepcopy(self))._replay(pairs, name, later)
+        return end_to_end([self.engine.score(self._queries(part, name)) for part in spool.parts(pairs)])
+
+    def _replay(self, pairs: spool.AnyFrame, name: str, later: Events) -> Floats:
+        """Fold later events, and score each pair after those known before its time. With no time, after all."""
+        after = max(later.rows.lazy().select(pl.max("known_at")).collect().item(), self.newest) + 1
+        dated = spool.mapped(
+            pairs.with_row_index("place"), lambda rows: rows.with_columns(pl.col("time").fill_null(after))
+        )
+        scores, backlog = np.zeros(len(pairs), np.float32), Backlog(self._logs(later))
+        for part in filter(len, spool.parts(dated.sort("time"))):
+            for log, due in backlog.until(part["time"].to_numpy()):
+                rows = part[due]
+                scores[rows["place"].to_numpy()] = self.engine.replay(log, self.catalogue.queries(rows, name))
+        for log in backlog.rest():
+            self.engine.update(log)
         return scores
 
-    def distribution(self, pairs: pl.DataFrame, name: str) -> dict[str, Floats]:
+    def distribution(self, pairs: spool.AnyFrame, name: str) -> dict[str, Floats]:
         engine: Any = self.engine
-        shares = engine.distribution(self.catalogue.queries(self._dated(pairs), name))
+        shares = end_to_end([engine.distribution(self._queries(part, name)) for part in spool.parts(pairs)])
         return {f"p_{level:g}": column for level, column in zip(engine.levels, shares.T, strict=True)}
 
     def warm_up(self) -> None:
@@ -108,8 +119,17 @@ class Core:
         best(self.engine.search(asker, self.catalogue.unseen(0), 1)[1], 1)
         self.catalogue.seen.add(blank[:0], blank[:0], len(self.catalogue.items))
 
-    def _dated(self, pairs: pl.DataFrame) -> pl.DataFrame:
-        return pairs.with_columns(pl.col("time").fill_null(self.now())) if pairs["time"].has_nulls() else pairs
+    def _queries(self, pairs: pl.DataFrame, name: str) -> Queries:
+        dated = pairs.with_columns(pl.col("time").fill_null(self.now())) if pairs["time"].has_nulls() else pairs
+        return self.catalogue.queries(dated, name)
+
+    def _logs(self, events: Events) -> Iterator[Log]:
+        """Each part by row number, once the engine has room for it."""
+        for part in events.parts():
+            log = self.catalogue.log(part)
+            self._resized()
+            self.newest = int(log.known_at.max(initial=self.newest))
+            yield log
 
     def _resized(self) -> Engine:
         self.engine.resize(len(self.catalogue.users), len(self.catalogue.items))
@@ -126,7 +146,7 @@ class Core:
         return {"task": self.task, "version": self.version, **self.summary, **held, **origin, **self.engine.describe()}
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        (engine, engine_arrays), (catalogue, catalogue_arrays) = self.engine.pack(), self.catalogue.pack()
+        (catalogue, catalogue_arrays), (engine, engine_arrays) = self.catalogue.pack(), self.engine.pack()
         facts = vars(replace(self, engine=engine, catalogue=catalogue))  # type: ignore[arg-type]
         return facts, prefixed("engine", engine_arrays) | prefixed("catalogue", catalogue_arrays)
 

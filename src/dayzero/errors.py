@@ -20,6 +20,14 @@ class StoreError(DayzeroError):
     """The store cannot be reached or written just now. Nothing was acknowledged."""
 
 
+class DiskError(DayzeroError):
+    """Temporary files or checkpoints cannot be written or read."""
+
+
+class ClusterError(DayzeroError):
+    """Ray cannot be reached, or its workers keep failing."""
+
+
 class TrainingError(DayzeroError):
     """Training could not produce a usable model."""
 

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 import xxhash
 
-from dayzero.arrays import Array
+from dayzero.arrays import Array, as_bytes
 from dayzero.errors import ModelFileError
 from dayzero.files import PathLike, replacing
 
@@ -25,7 +25,7 @@ def write(path: PathLike, facts: dict[str, Any], arrays: dict[str, Array]) -> No
             raise OSError(str(error)) from None
 
 
-def as_bytes(facts: dict[str, Any], arrays: dict[str, Array]) -> bytes:
+def content(facts: dict[str, Any], arrays: dict[str, Array]) -> bytes:
     return safetensors.numpy.save(*_contents(facts, arrays))
 
 
@@ -65,5 +65,5 @@ def _checksum(facts: str, arrays: dict[str, Array]) -> str:
     digest = xxhash.xxh3_128(facts.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        digest.update(as_bytes(np.ascontiguousarray(array)))
     return digest.hexdigest()

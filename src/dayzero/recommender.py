@@ -13,17 +13,22 @@ import polars as pl
 
 from dayzero import model_file, selection
 from dayzero.arrays import Rows
+from dayzero.cluster import check_workers
 from dayzero.core import Core
+from dayzero.data import spool
 from dayzero.data.entities import Entities, read_entities
-from dayzero.data.events import Events, Task, read_pairs
-from dayzero.data.tables import Source, read_table
+from dayzero.data.events import Events, Task, context_table, read_in_parts
+from dayzero.data.pairs import Pairs
+from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import Moment, as_datetime, moment
 from dayzero.data.values import as_id, as_ids
 from dayzero.engine import Queries, Tokens
 from dayzero.errors import InputError
 from dayzero.files import PathLike
+from dayzero.recommending import recommend_on_ray
 from dayzero.selection import Filter
 from dayzero.settings import checked
+from dayzero.temporary import TempFolder
 
 Id = str | int | float
 Context = Mapping[str, Any] | None
@@ -82,16 +87,16 @@ class Recommender:
         with self._lock:
             new = self._core.read_events(table)
             if not new.frame["known_at"].is_sorted():
-                new = replace(new, frame=new.frame.sort("known_at", maintain_order=True))
+                new = replace(new, rows=new.frame.sort("known_at", maintain_order=True))
             self._core.update(new)
         return len(new)
 
     def catch_up(self, log: Source) -> int:
         """Observe the events of a log that the model has not folded yet. Returns how many."""
-        with self._lock:
-            later = self._later_events(log)
+        with TempFolder() as temp, self._lock:
+            later = self._later_events(log, temp)
             self._core.update(later)
-        return len(later)
+            return len(later)
 
     def forget(self, user: Id) -> None:
         """Erase a user's id, features, history and beliefs. Weights and items' totals keep their share."""
@@ -137,19 +142,35 @@ class Recommender:
             found = selection.ranking(core.catalogue.items.names, rows, core.engine.score(asker._replace(item=rows)))
         return found.with_columns(explored=moved)
 
-    def recommend_all(self, users: Iterable[Id] | None = None, k: int = 10, **options: Any) -> Iterator[pl.DataFrame]:
-        """Blocks of user, rank, item and score, for these users or for all that are known."""
+    def recommend_all(
+        self,
+        users: Iterable[Id] | None = None,
+        k: int = 10,
+        *,
+        workers: int | None = None,
+        ray_address: str | None = None,
+        **options: Any,
+    ) -> Iterator[pl.DataFrame]:
+        """Blocks of user, rank, item and score, for these users or for all that are known.
+
+        With `workers`, the users are spread over the Ray cluster at `ray_address`, or over one on this machine.
+        """
 
         def listed(user: str, k: int) -> pl.DataFrame:
             found = self.recommend(user, k, **options).with_row_index("rank", 1)
             return found.insert_column(0, pl.Series("user", [user] * len(found), pl.String))
 
         names = [name for name in self._core.catalogue.users.names if name] if users is None else as_ids(users)
+        size = max(_BLOCK_ROWS // max(k, 10), 1)
+        blocks = (names[start : start + size] for start in range(0, len(names), size))
         if not names:
             yield listed("", 0)
-        size = max(_BLOCK_ROWS // max(k, 10), 1)
-        for start in range(0, len(names), size):
-            yield pl.concat([listed(user, k) for user in names[start : start + size]], rechunk=True)
+        elif workers is None and ray_address is None:
+            yield from (pl.concat([listed(user, k) for user in block], rechunk=True) for block in blocks)
+        else:
+            listed("", k)  # so that a bad option is refused here
+            options["at"] = as_datetime(self._moment(options.get("at")))
+            yield from recommend_on_ray(self._core, self._lock, blocks, k, options, check_workers(workers), ray_address)
 
     def predict(self, pairs: Source, *, events: Source | None = None, distribution: bool = False) -> pl.DataFrame:
         """The rows given, in order, plus `prediction`: the chance of a like, or the expected rating.
@@ -157,19 +178,35 @@ class Recommender:
         With `events`, each pair is scored after those known strictly before its time; the recommender is unchanged.
         With `distribution`, a rating model also gives a column such as `p_4.5` for each level.
         """
-        table = read_table(pairs, "pairs", self._core.options)
-        frame = read_pairs(table)
+        return pl.concat(self.predict_all(pairs, events=events, distribution=distribution))
+
+    def predict_all(
+        self,
+        pairs: Source,
+        *,
+        events: Source | None = None,
+        distribution: bool = False,
+        keep_events: bool = False,
+        temp_dir: PathLike | None = None,
+    ) -> Iterator[pl.DataFrame]:
+        """`predict` in blocks, for files larger than memory, which are sorted in `temp_dir`.
+
+        With `keep_events` the recommender counts the events for good, which saves copying it.
+        """
         if distribution and (self.task != "ratings" or events is not None):
             raise InputError("A distribution needs a rating model, and no events: observe them first.")
-        with self._lock:
-            core = self._core
-            if self.task == "engagement" and (time := table.find("time")):
-                table.refuse(time, frame["time"] <= core.newest, self._too_early())
-            later = None if events is None else self._later_events(events)
-            columns = {"prediction": core.predict(frame, table.name, later)}
-            if distribution:
-                columns |= core.distribution(frame, table.name)
-        return table.frame.with_columns(pl.Series(name, values) for name, values in columns.items())
+        with TempFolder(temp_dir) as temp:
+            with self._lock:
+                core, asked = self._core, Pairs.read(pairs, self._core.options, self._check_pairs, temp)
+                later = None if events is None else self._later_events(events, temp)
+                columns = {"prediction": core.predict(asked.rows, asked.name, later, in_place=keep_events)}
+                if distribution:
+                    columns |= core.distribution(asked.rows, asked.name)
+            yield from spool.beside(asked.given, **columns)
+
+    def _check_pairs(self, table: Table, pairs: pl.DataFrame) -> None:
+        if self.task == "engagement" and (time := table.find("time")):
+            table.refuse(time, pairs["time"] <= self._core.newest, self._too_early())
 
     def explain(self, user: Id, item: Id, *, context: Context = None, at: Moment | None = None) -> pl.DataFrame:
         """What moved a score, largest first: `reason`, the past `item` it is about, its `title`, and `effect`.
@@ -225,9 +262,16 @@ class Recommender:
         facts = self.describe()
         return "<Recommender {model}: {task}, {known_users:,} users, {live_items:,} live items>".format(**facts)
 
-    def _later_events(self, source: Source) -> Events:
+    def _later_events(self, source: Source, temp: TempFolder) -> Events:
         """A log's events in order, without those that the model has folded, so the whole log may be given."""
-        events = self._core.read_events(read_table(source, "events", self._core.options))
+
+        def read(table: Table) -> Events:
+            part = self._core.read_events(table)
+            # Checked now, so that a bad value in a late part cannot leave the earlier ones counted.
+            self._core.catalogue.features["context"].check(context_table(part.frame, part.name, table.options))
+            return part
+
+        events = read_in_parts(source, "events", self._core.options, read, temp)
         # A rating that is given again changes nothing, so none needs skipping.
         later = events.filter(pl.col("known_at") > self._core.newest) if self.task == "engagement" else events
         if skipped := len(events) - len(later):

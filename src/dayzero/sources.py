@@ -5,10 +5,16 @@ from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source
 from dayzero.errors import InputError
 from dayzero.files import PathLike
+from dayzero.temporary import TempFolder
 
 
 def read_sources(
-    events: Source | None, items: Source | None, users: Source | None, store: PathLike | None, options: DataOptions
+    events: Source | None,
+    items: Source | None,
+    users: Source | None,
+    store: PathLike | None,
+    options: DataOptions,
+    temp: TempFolder | None = None,
 ) -> Dataset:
     if store is not None:
         from dayzero.store.export import read_with_store
@@ -16,4 +22,4 @@ def read_sources(
         return read_with_store(store, events, items, users, options)
     if events is None:
         raise InputError("Give a log of events, a --store, or both.")
-    return read_dataset(events, items, users, options)
+    return read_dataset(events, items, users, options, temp)

@@ -5,10 +5,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+from dayzero.arrays import each_array
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design, Inputs, Sizes
 from dayzero.feed.network.layers import Layers
-from dayzero.feed.network.learning import Learner, as_tensors
+from dayzero.feed.network.learning import DeviceLearner, Learner
 from dayzero.feed.network.network import HEADS
 from dayzero.feed.network.paper import item_network
 from dayzero.feed.settings import FeedSettings
@@ -35,10 +36,14 @@ def case(name, **settings):
         Inputs(item, history, *signals, user, none, none),
         Bag(random.integers(20, size=(ITEMS, 3), dtype=np.int32), normal(ITEMS, 3)),
     )
-    learner = Learner(random)
+    learner = Learner(random, "cpu")
     forward(learner, design, as_tensors(tokens), as_tensors(inputs))
     weights = {key: normal(*weight.shape) * np.float32(0.4) for key, weight in learner.weights.items()}
     return design, {key: np.asarray(weight) for key, weight in weights.items()}, tokens, inputs
+
+
+def as_tensors(tree):
+    return each_array(torch.from_numpy, tree)
 
 
 def forward(net, design, tokens, inputs):
@@ -95,9 +100,10 @@ def test_head_matches_its_equation(name, settings):
 
 
 @pytest.mark.parametrize("name", HEADS)
-def test_training_and_serving_compute_the_same(name):
+@pytest.mark.parametrize("kind", [Learner, DeviceLearner])
+def test_training_and_serving_compute_the_same(name, kind):
     design, weights, tokens, inputs = case(name)
-    learner = Learner(None)
+    learner = kind(None, "cpu")
     learner.weights = {key: torch.from_numpy(weight) for key, weight in weights.items()}
     trained = forward(learner, design, as_tensors(tokens), as_tensors(inputs))
     assert_allclose(trained, forward(Layers(weights), design, tokens, inputs), rtol=1e-4, atol=1e-4)
@@ -108,5 +114,5 @@ def test_pooling_has_the_gradient_of_embedding_bag():
     table, weight = (torch.randn(shape, generator=seeded, requires_grad=True) for shape in ((7, 5), (6, 4)))
     index = torch.randint(7, (6, 4), generator=seeded, dtype=torch.int32)
     library = torch.nn.functional.embedding_bag(index, table, mode="sum", per_sample_weights=weight, padding_idx=0)
-    ours = Learner(None).pool(table, index, weight)
+    ours = Learner(None, "cpu").pool(table, index, weight)
     torch.testing.assert_close(*(torch.autograd.grad(out.sin().sum(), [table, weight]) for out in (ours, library)))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from dayzero.engine import DAY, Log, Queries, Tokens
+from dayzero.job import Job
 from dayzero.ratings.model import fit
 from dayzero.ratings.settings import MODELS, RatingSettings
 
@@ -26,9 +27,9 @@ class World(NamedTuple):
     def items(self):
         return len(self.tokens.index)
 
-    def fit(self, name, pairs=None, progress=lambda *_: None, **settings):
+    def fit(self, name, pairs=None, job=None, **settings):
         data = (self.train, self.tokens, GENRES + 1, self.users)
-        return fit(name, RatingSettings(**QUICK | settings), *data, progress, pairs)
+        return fit(name, RatingSettings(**QUICK | settings), *data, job or Job(), pairs)
 
     def rmse(self, model):
         return float(np.sqrt(np.mean(np.square(model.score(self.test.queries()) - self.test.value))))

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dayzero.engine import DAY, Tokens
+from dayzero.job import Job
 from dayzero.ratings import history
 from dayzero.ratings.model import RatingModel
 from dayzero.ratings.settings import MODELS, RatingSettings
@@ -82,7 +83,7 @@ def test_a_blend_describes_its_members(fitted):
 
 def test_progress_reaches_its_total(world):
     calls = []
-    world.fit("auto", progress=lambda *call: calls.append(call), sweeps=2, passes=2)
+    world.fit("auto", job=Job(lambda *call: calls.append(call)), sweeps=2, passes=2)
     assert len({stage for stage, done, total in calls if done == total}) == 2
 
 
@@ -132,9 +133,9 @@ def test_imports_stay_light():
 
 def test_another_process_fits_the_same_model(world, fitted):
     program = (
-        "import pickle, sys; from dayzero.ratings.model import fit;"
+        "import pickle, sys; from dayzero.ratings.model import Job, fit;"
         "data, queries = pickle.load(sys.stdin.buffer);"
-        "sys.stdout.buffer.write(fit(*data, lambda *_: None).score(queries).tobytes())"
+        "sys.stdout.buffer.write(fit(*data, Job()).score(queries).tobytes())"
     )
     model, queries = fitted("auto"), world.test.queries()
     settings = RatingSettings(**model.pack()[0]["settings"])

@@ -12,14 +12,19 @@ from typer import Argument, Option
 import dayzero as dz
 from dayzero.cli.options import (
     AsJson,
+    Device,
     Events,
     Log,
     Model,
     NewItems,
     NewUsers,
+    RayAddress,
     Store,
+    TempDir,
     TestFrom,
+    Workers,
     key_values,
+    running,
     with_fit_options,
 )
 from dayzero.errors import import_extra
@@ -56,10 +61,19 @@ def fit(
     store: Store = None,
     model: Annotated[str, Option(help=_MODELS)] = "auto",
     until: Annotated[str | None, Option(metavar="TIME", help="Learn only from events known before this.")] = None,
+    checkpoint: Annotated[
+        Path | None, running("FOLDER", "Where a long fit keeps its place. Default: beside the output.")
+    ] = None,
+    temp_dir: TempDir = None,
+    device: Device = "auto",
+    workers: Workers = None,
+    ray_address: RayAddress = None,
 ) -> None:
-    """Learn a model from a log, and save it."""
+    """Learn a model from a log, and save it. After a kill, the same command resumes."""
     check_writable(output, inputs=[events, store, options.get("items"), options.get("users")])
-    dz.fit(events, store=store, model=model, until=until, **options).save(output)
+    options |= {"checkpoint": checkpoint, "temp_dir": temp_dir, "device": device}
+    options |= {"workers": workers, "ray_address": ray_address}
+    dz.fit(events, store=store, model=model, until=until, output=output, **options)
     logger.info(f"Saved {output}.")
 
 
@@ -74,15 +88,16 @@ def evaluate(
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Write the first model's predictions.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
+    temp_dir: TempDir = None,
+    device: Device = "auto",
 ) -> None:
     """Measure models on the latest part of a log, beside cheap baselines."""
     for output in (predictions, html):
         check_writable(output, inputs=[events, store, test, options.get("items"), options.get("users")])
     if html:
         import_extra("matplotlib", "plot")  # before the work, not after it
+    options |= {"predictions": predictions, "temp_dir": temp_dir, "device": device}
     report = dz.evaluate(events, store=store, models=model or ["auto"], test_from=test_from, test=test, **options)
-    if predictions:
-        _write([report.predictions], predictions)
     if html:
         report.save_html(html)
     _show(report.to_dict() if as_json else report)
@@ -111,10 +126,12 @@ def predict(
     events: Annotated[Path | None, Option(help="Later events. A pair sees those known before its time.")] = None,
     distribution: Annotated[bool, Option("--distribution", help="Ratings: add each level's chance.")] = False,
     output: TableOut = None,
+    temp_dir: TempDir = None,
 ) -> None:
     """Score pairs of a user and an item."""
     check_writable(output, inputs=[model, events, items, users])
-    _write([_load(model, items, users).predict(pairs, events=events, distribution=distribution)], output)
+    predict_all = _load(model, items, users).predict_all
+    _write(predict_all(pairs, events=events, distribution=distribution, keep_events=True, temp_dir=temp_dir), output)
 
 
 def recommend(
@@ -129,6 +146,8 @@ def recommend(
     where: Annotated[list[str] | None, Option(metavar="COLUMN=A|B", help="Only items of a category or tag.")] = None,
     max_age: Annotated[str | None, Option(metavar="DURATION", help="Only items this new.")] = None,
     output: TableOut = None,
+    workers: Workers = None,
+    ray_address: RayAddress = None,
 ) -> None:
     """List each user's best unseen items."""
     check_writable(output, inputs=[model, events, items, users])
@@ -136,7 +155,8 @@ def recommend(
     if events:
         recommender.catch_up(events)
     only = {"where": {name: each.split("|") for name, each in key_values(where, "--where").items()}, "max_age": max_age}
-    _write(recommender.recommend_all(user or None, k, context=key_values(context, "--context"), at=at, **only), output)
+    query: dict[str, Any] = {"context": key_values(context, "--context"), "at": at, **only}
+    _write(recommender.recommend_all(user or None, k, workers=workers, ray_address=ray_address, **query), output)
 
 
 def explain(

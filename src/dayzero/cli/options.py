@@ -12,7 +12,9 @@ from typer import Argument, Option
 from dayzero.errors import InputError
 
 STORE_HELP = "An SQLite file or a postgresql:// URL."
-_LOG_HELP = "The log: user, item, time, and label or rating. CSV, Parquet or JSON Lines."
+_LOG_HELP = (
+    "The log: user, item, time, and label or rating. CSV, Parquet or JSON Lines, or a folder or quoted glob of them."
+)
 Log = Annotated[Path, Argument(help=_LOG_HELP)]
 Events = Annotated[Path | None, Argument(help=f"{_LOG_HELP} Optional with --store.")]
 Store = Annotated[str | None, Option(metavar="FILE_OR_URL", help=f"Read a store's log too. {STORE_HELP}")]
@@ -22,20 +24,20 @@ NewUsers = Annotated[Path | None, Option(help="Users' features to add first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 TestFrom = Annotated[str | None, Option(metavar="TIME", help="Where the test starts. Default: the last fifth.")]
 
+
+def running(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Running")
+
+
+TempDir = Annotated[Path | None, running("FOLDER", "Where a large log is sorted. Default: the system's.")]
+Device = Annotated[str, running("auto|cpu|cuda", "Where networks train. auto takes a GPU if there is one.")]
+Workers = Annotated[int | None, running("N", "Spread the work over this many Ray workers.")]
+RayAddress = Annotated[str | None, running("HOST:PORT", "The Ray cluster. Default: start one on this machine.")]
+
 Command = Callable[..., None]
 _NOT_SETTINGS = {
-    "events",
-    "items",
-    "users",
-    "store",
-    "model",
-    "models",
-    "until",
-    "test",
-    "test_from",
-    "output",
-    "budget",
-    "trials",
+    *("events", "items", "users", "store", "model", "models", "until", "test", "test_from", "output", "predictions"),
+    *("budget", "trials", "checkpoint", "temp_dir", "device", "workers", "ray_address"),
 }
 
 

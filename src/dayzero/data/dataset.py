@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 from dayzero.data.entities import Entities, read_entities
-from dayzero.data.events import Events, read_log
+from dayzero.data.events import Events, read_in_parts, read_log
 from dayzero.data.options import DataOptions
 from dayzero.data.roles import plain
-from dayzero.data.tables import Source, read_table
+from dayzero.data.tables import Source
 from dayzero.errors import InputError
+from dayzero.temporary import TempFolder
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,10 @@ class Dataset:
     origin: Origin = field(default_factory=Origin)
 
 
-def read_dataset(events: Source, items: Source | None, users: Source | None, options: DataOptions) -> Dataset:
-    log = read_log(read_table(events, "events", options))
+def read_dataset(
+    events: Source, items: Source | None, users: Source | None, options: DataOptions, temp: TempFolder | None = None
+) -> Dataset:
+    log = read_in_parts(events, "events", options, read_log, temp or TempFolder())
     tables = read_entities(items, "item", options), read_entities(users, "user", options)
     for source, table in zip((items, users), tables, strict=True):
         if source is not None and not len(table.ids):
@@ -46,9 +49,10 @@ def consistent(data: Dataset) -> Dataset:
         if plain(name) not in map(plain, columns):
             raise InputError(f'--kind names "{name}", which is not among the features: {", ".join(columns)}.')
     for role, table in (("item", data.items), ("user", data.users)):
-        if log and len(table.ids) and not table.among(log.frame[role].unique()).any():
+        if len(table.ids) and log and not any(table.among(part.frame[role].unique()).any() for part in log.parts()):
+            example = log.rows.lazy().select(role).first().collect().item()
             raise InputError(
                 f"No {role} of {log.name} is in {table.features.name}. "
-                f'Their ids look like "{log.frame[role][0]}" and "{table.ids[0]}".'
+                f'Their ids look like "{example}" and "{table.ids[0]}".'
             )
     return data

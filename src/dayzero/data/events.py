@@ -1,25 +1,34 @@
 """The log: one checked table of who was shown what, when, and how it went."""
 
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
-from dayzero.data import values
+from dayzero.arrays import Rows
+from dayzero.data import spool, values
+from dayzero.data.formats import files_of
 from dayzero.data.options import DataOptions
-from dayzero.data.tables import Table
-from dayzero.data.times import times
+from dayzero.data.tables import Source, Table, read_parts
+from dayzero.data.times import times, unix_unit
+from dayzero.engine import Log, Tokens
 from dayzero.errors import InputError
 from dayzero.settings import microseconds
+from dayzero.temporary import TempFolder
 
 Task = Literal["engagement", "ratings"]
 CONTEXT = "context:"
 """Marks context columns, which may be called anything, apart from the log's own."""
+_TEMPORARY_COPIES = 2  # the least that spooling and sorting need, against the source's size
 
 
 @dataclass(frozen=True)
 class Events:
-    frame: pl.DataFrame
+    rows: spool.AnyFrame
     """user, item, time, known_at, value, row (its number in the source), and the context columns."""
     task: Task
     name: str
@@ -28,19 +37,58 @@ class Events:
     columns: list[str]
     """All of the source's columns."""
 
-    def __len__(self) -> int:
-        return len(self.frame)
+    @cached_property
+    def frame(self) -> pl.DataFrame:
+        """All the rows in memory. Code that must take a log of any size reads `rows`."""
+        return self.rows if isinstance(self.rows, pl.DataFrame) else self.rows.lazy().collect()
 
-    def filter(self, keep: pl.Expr | pl.Series) -> "Events":
-        return replace(self, frame=self.frame.filter(keep))
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def filter(self, keep: pl.Expr) -> "Events":
+        return replace(self, rows=spool.mapped(self.rows, lambda rows: rows.filter(keep)))
 
     def slice(self, start: int, stop: int) -> "Events":
-        return replace(self, frame=self.frame[start:stop])
+        return replace(self, rows=self.frame[start:stop])
 
-    def in_order(self) -> "Events":
-        """In the order of folding. Ties are broken by content, so the order of rows changes nothing."""
-        context = [name for name in self.frame.columns if name.startswith(CONTEXT)]
-        return replace(self, frame=self.frame.sort("known_at", "user", "item", "value", "time", *context))
+    def parts(self) -> Iterator["Events"]:
+        return (replace(self, rows=part) for part in spool.parts(self.rows))
+
+    def in_order(self, *first: str) -> "Events":
+        """By these columns, then in the order of folding. Ties go by content, so the order of rows changes nothing."""
+        context = [name for name in self.rows.columns if name.startswith(CONTEXT)]
+        order = dict.fromkeys([*first, "known_at", "user", "item", "value", "time", *context])
+        return replace(self, rows=self.rows.sort(*order))
+
+
+def read_in_parts(
+    source: Source, what: str, options: DataOptions, read: Callable[[Table], Events], temp: TempFolder
+) -> Events:
+    """Events of any number, checked by `read` a part at a time."""
+    parts = map(read, long_parts(source, what, options, temp))
+    first = next(parts)
+    return replace(first, rows=spool.gathered((each.frame for each in itertools.chain([first], parts)), temp))
+
+
+def long_parts(source: Source, what: str, options: DataOptions, temp: TempFolder) -> Iterator[Table]:
+    """The parts of a table that is to be spooled, with the checks that no part can make alone."""
+    units = set()
+    for number, table in enumerate(read_parts(source, what, options)):
+        if number == 1:
+            temp.check_room(_TEMPORARY_COPIES * sum(file.stat().st_size for file in files_of(Path(table.name))))
+        if (name := table.find("time")) and table.frame[name].dtype.is_numeric() and table.frame[name].count():
+            units.add(unix_unit(table.frame[name]))
+            if len(units) > 1:
+                raise InputError(
+                    f"{table.name}: {name} looks like Unix time in one unit at first, and in another from about "
+                    f"row {table.numbers[0]:,}. Write it as dates, or in one unit."
+                )
+        yield table
+
+
+def as_log(frame: pl.DataFrame, user: Rows, item: Rows, context: Tokens) -> Log:
+    time, known_at, value = (frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value"))
+    return Log(user, item, time, known_at, value, context)
 
 
 def task_of(table: Table) -> Task:

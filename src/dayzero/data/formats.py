@@ -1,35 +1,79 @@
 """From a file's bytes to a frame: Parquet, JSON Lines, and separated text as people save it."""
 
 import csv
+import glob
 import gzip
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import unquote
 
 import polars as pl
 
-from dayzero.data import layouts, roles
+from dayzero.data import layouts, roles, spool
 from dayzero.data.options import DataOptions
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # lines
 
 
-def read_path(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:
-    """The rows of a file, or of every file in a folder, and the number of the first."""
-    if not path.is_dir():
-        return _read_file(path, options)
-    files = [each for each in sorted(path.iterdir()) if each.is_file() and not each.name.startswith((".", "_"))]
-    frames = [frame for frame, _ in (_read_file(file, options) for file in files) if frame.width]
-    if len({frozenset(frame.columns) for frame in frames}) > 1:
-        raise ValueError("it is a folder whose files have different columns. Name one file.")
-    return pl.concat(frames or [pl.DataFrame()], how="diagonal_relaxed"), 1
+def files_of(path: Path) -> list[Path]:
+    """The file, or the files under the folder or matching the glob. Hidden files and markers are left out."""
+    if path.is_dir():
+        found = [each for each in path.rglob("*") if not _is_hidden(each.relative_to(path))]
+    elif not path.exists() and (matches := glob.glob(str(path), recursive=True)):  # noqa: PTH207
+        found = [file for each in map(Path, matches) if not _is_hidden(Path(each.name)) for file in files_of(each)]
+    else:
+        return [path]
+    return sorted({each for each in found if each.is_file()})
 
 
-def _read_file(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "_")) for part in path.parts)
+
+
+def read_path(path: Path, options: DataOptions) -> Iterator[tuple[pl.DataFrame, int]]:
+    """The rows in parts, each with the number of its first. There is at least one, and only one unless it is large."""
+    files, held, number = files_of(path), list[pl.DataFrame](), 0
+    for frame, first in _frames(files, options, lone=files == [path]):
+        held.append(frame)
+        number = number or first
+        # A part waits until the next is as large, as a few rows alone might not show how times are spelled.
+        if len(held) > 1 and sum(map(len, held)) >= 2 * spool.PART_ROWS:
+            rest = pl.concat(held, how="diagonal_relaxed")
+            while len(rest) >= 2 * spool.PART_ROWS:
+                yield rest[: spool.PART_ROWS], number
+                rest, number = rest[spool.PART_ROWS :], number + spool.PART_ROWS
+            held = [rest]
+    yield pl.concat(held or [pl.DataFrame()], how="diagonal_relaxed"), number or 1
+
+
+def _frames(files: list[Path], options: DataOptions, lone: bool) -> Iterator[tuple[pl.DataFrame, int]]:
+    """Among several files, rows are numbered through all of them, and a folder such as day=5 is a column."""
+    columns: set[str] = set()
+    for file in files:
+        folders = {} if lone else dict(part.split("=", 1) for part in file.parent.parts if "=" in part)
+        for frame, first in _read_parquet(file) if _is_parquet(file) else [_read_text(file, options)]:
+            if frame.width:
+                frame = frame.with_columns(
+                    pl.lit(unquote(value)).alias(name) for name, value in folders.items() if name not in frame.columns
+                )
+                if (columns := columns or set(frame.columns)) != set(frame.columns):
+                    raise ValueError(f"its files have different columns, from {file.name} on. Name one, or a glob.")
+                yield frame, first if lone else 1
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
+
+
+def _read_parquet(path: Path) -> Iterator[tuple[pl.DataFrame, int]]:
+    return ((layouts.from_parquet(part.collect()), 1) for part in spool.slices(path))
+
+
+def _read_text(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:
     zipped = path.suffix.lower() == ".gz"
     inner = path.with_suffix("") if zipped else path
     suffix = inner.suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        return layouts.from_parquet(pl.read_parquet(path, glob=False)), 1
     if suffix in (".xlsx", ".xls", ".ods"):
         raise ValueError("save the sheet as CSV first.")
     encoding = "latin-1" if inner.name in layouts.LATIN_1 and options.encoding is None else options.encoding

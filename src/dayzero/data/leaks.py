@@ -3,27 +3,27 @@
 import polars as pl
 
 from dayzero.data.entities import Entities
-from dayzero.data.events import Events
+from dayzero.data.events import Task
 from dayzero.data.kinds import infer_kind
 from dayzero.data.roles import plain
+from dayzero.data.tally import Tally
 from dayzero.data.values import floats
 
 _FEWEST_ITEMS = 20
 _RANK_CORRELATION = 0.85
 
 
-def lifetime_totals(items: Entities, events: Events) -> dict[str, str]:
+def lifetime_totals(items: Entities, tally: Tally, task: Task) -> dict[str, str]:
     """Each number column that tracks a count of the item's training events, with the reason in words."""
-    table, value = items.features, pl.col("value")
+    items = items.filter(items.among(tally.items["item"]))
+    table = items.features
     chosen = {plain(name) for name in table.options.kinds}
     free = [column for column in table.frame if plain(column.name) not in chosen]
     numbers = [column.name for column in free if infer_kind(column, table.options.time_format) == "number"]
     if not numbers:
         return {}
-    counts = {"events": pl.len()}
-    if events.task == "engagement":
-        counts |= {"likes": value.sum(), "skips": (1 - value).sum()}
-    totals = events.frame.group_by("item").agg(**counts)
+    counts = ("events", "likes", "skips") if task == "engagement" else ("events",)
+    totals = tally.items.with_columns(likes="total", skips=pl.col("events") - pl.col("total"))
     totals = items.ids.to_frame("item").join(totals, on="item", how="left", maintain_order="left")
     found = {}
     for name in numbers:

@@ -3,26 +3,27 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from dayzero.data.entities import Entities
 from dayzero.data.events import Events
 from dayzero.data.features import Features
 from dayzero.data.roles import plain
+from dayzero.data.tally import Tally
 from dayzero.data.times import as_datetime
 
 
 def summarise(
-    events: Events, items: Entities, features: dict[str, Features], left_out: dict[str, str]
+    events: Events, tally: Tally, items: Entities, features: dict[str, Features], left_out: dict[str, str]
 ) -> dict[str, Any]:
-    frame, times = events.frame, events.frame["time"].to_numpy()
     used = {plain(name) for name in (*events.understood.values(), *items.features.options.context)}
-    unlisted = len(frame) - int(frame["item"].is_in(items.ids.implode()).sum()) if len(items.ids) else 0
-    ends = (times.min(), times.max()) if "time" in events.understood else ()
+    unlisted = tally.items.filter(~pl.col("item").is_in(items.ids.implode()))["events"].sum() if len(items.ids) else 0
+    ends = (tally.first, tally.last) if "time" in events.understood else ()
     return {
-        "events": len(frame),
-        "users": frame["user"].n_unique(),
-        "items": frame["item"].n_unique(),
-        "mean_outcome": float(frame["value"].to_numpy().mean(dtype=np.float64)),
+        "events": tally.events,
+        "users": len(tally.users),
+        "items": len(tally.items),
+        "mean_outcome": float(np.float32(tally.total / tally.events)),  # rounded, as threads sum in any order
         "period": [as_datetime(time).isoformat(timespec="seconds") for time in ends],
         "events_on_unlisted_items": unlisted,
         "columns": events.understood,

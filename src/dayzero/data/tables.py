@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -72,10 +72,22 @@ class Table:
 
 def read_table(source: Source, what: str, options: DataOptions) -> Table:
     """Read a source and drop its empty rows. `what` names it in errors when it is not a file."""
-    is_file = isinstance(source, str | os.PathLike)
-    name = str(source) if is_file else what
+    first, *rest = read_parts(source, what, options)
+    if not rest:
+        return first
+    frame = pl.concat([part.frame for part in (first, *rest)], how="diagonal_relaxed")
+    return replace(first, frame=frame, numbers=pl.concat([part.numbers for part in (first, *rest)]))
+
+
+def read_parts(source: Source, what: str, options: DataOptions) -> Iterator[Table]:
+    """The same in parts that fit in memory. There is at least one."""
+    is_file, name = isinstance(source, str | os.PathLike), name_of(source, what)
     try:
-        frame, first_number = read_path(Path(name), options) if is_file else (_as_frame(source), 1)
+        for frame, first in read_path(Path(name), options) if is_file else [(_as_frame(source), 1)]:
+            table = Table(frame, name, pl.int_range(first, first + len(frame), eager=True), options)
+            if frame.width and all(frame.null_count().row(0)):
+                table = table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
+            yield table
     except UnicodeError:
         raise InputError(
             f"{name} is not {options.encoding or 'UTF-8'} text. Give its encoding with --encoding, "
@@ -85,10 +97,10 @@ def read_table(source: Source, what: str, options: DataOptions) -> Table:
         raise InputError(f"{name} cannot be read: {error.strerror or error}.") from None
     except (pl.exceptions.PolarsError, csv.Error, TypeError, ValueError, LookupError, EOFError) as error:
         raise InputError(f"{name} cannot be read as a table: {str(error).splitlines()[0]}") from None
-    table = Table(frame, name, pl.int_range(first_number, first_number + len(frame), eager=True), options)
-    if frame.width and all(frame.null_count().row(0)):
-        return table.filter(frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series())
-    return table
+
+
+def name_of(source: Source, what: str) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else what
 
 
 def _as_frame(source: Any) -> pl.DataFrame:

@@ -104,10 +104,14 @@ def _from_numbers(column: pl.Series, numbers: pl.Series) -> pl.Series:
         dates = _parse(whole.cast(pl.String), ["%Y%m%d"])
         if dates.null_count() == column.null_count():
             return dates
+    unit = unix_unit(numbers)
+    return whole // 1000 if unit < 1 else (numbers * unit).round().cast(pl.Int64, strict=False)
+
+
+def unix_unit(numbers: pl.Series) -> float:
+    """In microseconds."""
     size = float(numbers.abs().median() or 0)  # type: ignore[arg-type]
-    if size >= 1e17:
-        return whole // 1000
-    return (numbers * (1e6 if size < 1e11 else 1e3 if size < 1e14 else 1)).round().cast(pl.Int64, strict=False)
+    return 1e6 if size < 1e11 else 1e3 if size < 1e14 else 1 if size < 1e17 else 1e-3
 
 
 def moment(value: Moment, what: str) -> int:

@@ -53,7 +53,7 @@ class Report:
     calibration: pl.DataFrame
     """model, and the predicted and observed mean of each tenth of its predictions."""
     predictions: pl.DataFrame
-    """user, item, time and the first model's prediction, in the order of the test rows."""
+    """user, item, time and the first model's prediction, for the test rows that were measured, in their order."""
     data: dict[str, Any]
     """What was understood of the training data."""
     models: dict[str, dict[str, Any]]

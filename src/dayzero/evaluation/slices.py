@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from dayzero.arrays import Array
+from dayzero.data.tally import totals_by
 from dayzero.engine import NEVER
 from dayzero.evaluation.split import Split
 from dayzero.selection import COLD_BELOW
@@ -20,26 +21,40 @@ def earlier_counts(split: Split) -> pl.DataFrame:
 
     Where nothing is replayed, the earlier events are the training rows.
     """
-    past, rows = split.known.events.frame, split.test.frame.select("user", "item", "time")
-    if split.later:
-        past = pl.concat([past, split.later.frame], how="diagonal_relaxed")
-    else:
-        past, rows = past.with_columns(time=0), rows.with_columns(time=1)
+    rows = split.test.frame.select("user", "item", time="time" if split.later else pl.lit(1, pl.Int64))
     rows = rows.with_row_index().sort("time")
-    for role in ("item", "user"):
-        moments = past.group_by(role, "time").agg(count=pl.len(), total=pl.col("value").cast(pl.Float64).sum())
-        running = moments.sort("time").with_columns(pl.col("count", "total").cum_sum().over(role))
-        running = running.rename({"count": f"{role}_events", "total": f"{role}_total"})
-        rows = rows.join_asof(running, on="time", by=role, allow_exact_matches=False, check_sortedness=False)
-    dated = pl.DataFrame({"item": split.known.items.ids, "born": split.known.items.published}).filter(
-        pl.col("born") != NEVER
-    )
-    born = pl.concat([dated, past.group_by("item").agg(born=pl.col("time").min().cast(pl.Int64))]).unique(
-        "item", keep="first"
-    )
-    rows, age = rows.join(born, on="item", how="left"), (pl.col("time") - pl.col("born")).clip(0) / 1e6
-    counts = pl.col("item_events", "user_events").fill_null(0)
-    return rows.sort("index").select(counts, item_age=age, user_mean=pl.col("user_total") / pl.col("user_events"))
+    (item_events, _), (user_events, user_total) = (_before(rows, role, _past(split, role)) for role in ("item", "user"))
+    rows = rows.with_columns(item_events=item_events, user_events=user_events, user_mean=user_total / user_events)
+    rows, age = rows.join(_births(split), on="item", how="left"), (pl.col("time") - pl.col("first")).clip(0) / 1e6
+    return rows.sort("index").select("item_events", "user_events", "user_mean", item_age=age)
+
+
+def _before(rows: pl.DataFrame, role: str, past: Iterator[pl.DataFrame]) -> list[pl.Series]:
+    """The count and the total outcome before each row. Each event goes to the next row of its user or item."""
+    places, sums = rows.select(role, "time").with_row_index("place"), np.zeros((2, len(rows)))
+    for part in past:
+        met = part.sort("time").join_asof(
+            places, on="time", by=role, strategy="forward", allow_exact_matches=False, check_sortedness=False
+        )
+        met = met.drop_nulls("place")
+        sums += [np.bincount(met["place"], met[name], len(rows)) for name in ("events", "total")]
+    credited = places.with_columns(events=sums[0], total=sums[1])
+    return credited.select(pl.col("events", "total").cum_sum().over(role)).get_columns()
+
+
+def _past(split: Split, role: str) -> Iterator[pl.DataFrame]:
+    """Counts and total outcomes by user or item, and time. The training rows come before every test row."""
+    yield totals_by(split.known.events, role).with_columns(time=pl.lit(NEVER, pl.Int64))
+    for part in split.later.parts() if split.later else ():
+        yield part.frame.select(role, "time", events=1, total="value")
+
+
+def _births(split: Split) -> pl.DataFrame:
+    """Each item's publication, or else its first event."""
+    items = split.known.items
+    dated = pl.DataFrame({"item": items.ids, "first": items.published}).filter(items.published != NEVER)
+    shown = [totals_by(events, "item")["item", "first"] for events in (split.known.events, split.later) if events]
+    return pl.concat([dated, pl.concat(shown).sort("first")]).unique("item", keep="first")
 
 
 def slices(earlier: pl.DataFrame, engagement: bool) -> Iterator[tuple[str, str, Array]]:

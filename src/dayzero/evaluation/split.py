@@ -1,17 +1,23 @@
 """Divide a log into what a model may learn from and what it is tested on."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
+from dayzero.arrays import Array
+from dayzero.data import spool
 from dayzero.data.dataset import Dataset
-from dayzero.data.events import Events, read_events, read_pairs
-from dayzero.data.tables import Source, Table, read_table
+from dayzero.data.events import Events, read_events, read_in_parts, read_pairs
+from dayzero.data.tables import Source, Table
 from dayzero.data.times import Moment, as_datetime, moment
 from dayzero.errors import InputError
+from dayzero.temporary import TempFolder
 
 TEST_SHARE = 0.2
+MOST_MEASURED = 2**22  # test rows
 _FEWEST_RATINGS = 5
+_PAIR = ["user", "item"]
 
 
 @dataclass(frozen=True)
@@ -25,25 +31,26 @@ class Split:
     protocol: str
 
 
-def split(data: Dataset, test_from: Moment | None, test: Source | None) -> Split:
+def split(data: Dataset, test_from: Moment | None, test: Source | None, temp: TempFolder | None = None) -> Split:
     if test is not None and test_from is not None:
         raise InputError("Give --test or --test-from, not both.")
-    given = None if test is None else _test_rows(read_table(test, "test", data.options), data.events)
-    if given is not None and not given:
-        raise InputError(f"{given.name} has no rows.")
-    if data.events.task == "ratings" and test_from is None:
-        return _held_out_ratings(data, given)
-    events = data.events
+    events, given = data.events, None
+    if test is not None:
+        given = read_in_parts(test, "test", data.options, partial(_test_rows, events=events), temp or TempFolder())
+        if not given:
+            raise InputError(f"{given.name} has no rows.")
+    if events.task == "ratings" and test_from is None:
+        return _given_ratings(data, given) if given else _held_out_ratings(data)
     if given:
-        cut, last = given.frame["time"].sort()[0], events.frame["time"].sort()[-1]
-        if cut <= last:
+        cut = given.rows.lazy().select(pl.min("time")).collect().item()
+        if (last := events.rows.lazy().select(pl.max("time")).collect().item()) is not None and cut <= last:
             raise InputError(
                 f"{given.name} starts at {as_datetime(cut)}, before {events.name} ends at {as_datetime(last)}. "
                 "A model must not learn from the future: join the files and use --test-from."
             )
-        events = replace(events, frame=pl.concat([events.frame, given.frame], how="diagonal_relaxed"))
+        events = replace(events, rows=spool.joined([events.rows, given.rows]))
     elif test_from is None:
-        cut = events.frame["time"].sort()[int(len(events) * (1 - TEST_SHARE))] if events else 0
+        cut = spool.ranked(events.rows, "time", int(len(events) * (1 - TEST_SHARE))) if events else 0
     else:
         cut = moment(test_from, "--test-from")
     return at_time(replace(data, events=events), cut)
@@ -53,10 +60,11 @@ def _test_rows(table: Table, events: Events) -> Events:
     """Bare pairs, as in the Netflix Prize's probe, name rows of the log."""
     if events.task != "ratings" or table.find("rating"):
         return read_events(table, events.task)
-    latest = events.in_order().frame.unique(["user", "item"], keep="last")
-    rows = read_pairs(table)["user", "item"].join(latest, on=["user", "item"], how="left", maintain_order="left")
+    pairs = read_pairs(table)[_PAIR]
+    named = replace(events, rows=events.rows.lazy().join(pairs.lazy(), on=_PAIR, how="semi").collect())
+    rows = pairs.join(named.in_order().frame.unique(_PAIR, keep="last"), on=_PAIR, how="left", maintain_order="left")
     table.refuse(table.need("user"), rows["value"].is_null(), f"has no rating of this item here or in {events.name}.")
-    return replace(events, frame=rows, name=table.name)
+    return replace(events, rows=rows, name=table.name)
 
 
 def at_time(data: Dataset, cut: int) -> Split:
@@ -73,18 +81,43 @@ def at_time(data: Dataset, cut: int) -> Split:
     return Split(replace(data, events=known), test, events.filter(pl.col("known_at") >= cut).in_order(), protocol)
 
 
-def _held_out_ratings(data: Dataset, given: Events | None) -> Split:
-    if given:
-        rest = data.events.frame.join(given.frame, on=["user", "item", "time"], how="anti", maintain_order="left")
-        protocol = f"Tested on the {len(given):,} ratings of {given.name}."
-        if repeated := len(data.events) - len(rest):
-            protocol += f" {repeated:,} were in the training rows too, and were taken out of them."
-        return Split(replace(data, events=replace(data.events, frame=rest)), given, None, protocol)
+def measured_rows(parts: Split) -> tuple[Split, Array | slice]:
+    """The split with the test rows that metrics are computed on, and their positions. Of a huge test, some users'."""
+    test = parts.test
+    if (one_in := -(-len(test) // MOST_MEASURED)) == 1:
+        return parts, slice(None)
+    rows, group = test.rows.with_row_index("index").lazy(), pl.col("user").hash() % one_in
+    rows = rows.filter(group == rows.first().select(group).collect().item())
+    sample = rows.collect()
+    protocol = f"{parts.protocol} The figures are for the {len(sample):,} rows of one user in {one_in}."
+    return replace(parts, test=replace(test, rows=sample.drop("index")), protocol=protocol), sample["index"].to_numpy()
+
+
+def _given_ratings(data: Dataset, given: Events) -> Split:
+    def without_given(rows: pl.LazyFrame) -> pl.LazyFrame:
+        return rows.join(given.frame.lazy(), on=[*_PAIR, "time"], how="anti", maintain_order="left")
+
+    rest = spool.rewritten(data.events.rows, without_given)
+    protocol = f"Tested on the {len(given):,} ratings of {given.name}."
+    if repeated := len(data.events) - len(rest):
+        protocol += f" {repeated:,} were in the training rows too, and were taken out of them."
+    return Split(replace(data, events=replace(data.events, rows=rest)), given, None, protocol)
+
+
+def _held_out_ratings(data: Dataset) -> Split:
     count = pl.len().over("user")
     # Ties fall by a hash, so that with no times the test does not consist of the highest ids.
     place = pl.struct("time", pl.struct("user", "item").hash(), "value").rank("ordinal", descending=True).over("user")
     held = (count >= _FEWEST_RATINGS) & (place <= (count // 10).clip(1))
-    known, test = data.events.filter(~held), data.events.filter(held)
+    rows = spool.mapped_by_group(
+        data.events.rows.with_row_index("index"), "user", lambda each: each.with_columns(held=held)
+    )
+
+    def side(rows: spool.AnyFrame) -> Events:
+        return replace(data.events, rows=spool.mapped(rows, lambda each: each.drop("index", "held")))
+
+    known = side(spool.mapped(rows, lambda each: each.filter(~pl.col("held"))))
+    test = side(spool.mapped(rows, lambda each: each.filter("held")).sort("index"))
     if not test:
         raise InputError(f"{known.name}: no user has {_FEWEST_RATINGS} ratings, so none can be held out. Give --test.")
     protocol = (

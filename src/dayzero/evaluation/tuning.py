@@ -21,9 +21,11 @@ from dayzero.evaluation.split import Split, at_time, split
 from dayzero.feed.network.network import HEADS
 from dayzero.feed.settings import PAPER_MODELS, FeedSettings
 from dayzero.files import PathLike, check_writable, replacing
-from dayzero.fitting import Training, split_options
+from dayzero.fitting import split_options
+from dayzero.job import Job
 from dayzero.progress import progress_bar
 from dayzero.settings import Duration, Settings, checked
+from dayzero.training import Training
 
 logger = logging.getLogger(__name__)
 SPACE: dict[str, list[Any]] = {
@@ -56,10 +58,12 @@ class Judge:
         """The score, then its value under each resample of users."""
         test, later = self.parts.test, self.parts.later
         with progress_bar() as progress:
-            core = self.training.fit(model, settings, progress)
+            core = self.training.fit(model, settings, Job(progress))
         if self._ranking and later:
             return list(self._ranking.metrics(replaying(core, later))[f"ndcg@{TOP}"])
-        scores = self._resampler.auroc(test.frame["value"].to_numpy(), core.predict(test.frame, test.name, later))
+        scores = self._resampler.auroc(
+            test.frame["value"].to_numpy(), core.predict(test.frame, test.name, later, in_place=True)
+        )
         if np.isnan(scores[0]):
             raise InputError("The validation period holds only one class. Move --validate-from.")
         return list(scores)

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows
+from dayzero.arrays import Array, Floats, Rows, end_to_end
 from dayzero.engine import Progress, Tokens
 from dayzero.errors import import_extra
 from dayzero.feed.episodes import Episodes
@@ -15,6 +15,7 @@ from dayzero.feed.state.tables import ITEM_SIGNALS, USER_SIGNALS
 
 _COMPONENTS = 16
 _MOST_TREES = 600
+_CHUNK = 50_000
 _pool = Layers({}).pool
 
 
@@ -50,23 +51,28 @@ class Trees(Rate):
         self.design, self.axes, self.booster = design, axes, booster
 
     @classmethod
-    def fit(
-        cls, design: Design, episodes: Episodes, validate_from: int, progress: Progress
-    ) -> tuple[Self, list[float]]:
-        """The trees, and their best validation loss."""
-        lightgbm, examples, sizes = import_extra("lightgbm", "trees"), episodes.examples, design.sizes
+    def fit(cls, design: Design, episodes: Episodes, progress: Progress) -> tuple[Self, list[float]]:
+        """The trees, and their best validation loss. LightGBM takes all the rows at once."""
+        lightgbm, sizes = import_extra("lightgbm", "trees"), design.sizes
+        whole = end_to_end([block.load() for block in (*episodes.older, *episodes.latest)])
+        validate_from = sum(block.rows for block in episodes.older)
         axes = {
-            "item": _axes(episodes.item_tokens, sizes.item_tokens),
-            "user": _axes(episodes.user_tokens, sizes.user_tokens),
-            "context": _axes(examples.queries.context, sizes.context_tokens),
+            "item": _axes(episodes.items, sizes.item_tokens),
+            "user": _axes(episodes.users, sizes.user_tokens),
+            "context": _axes(whole.context, sizes.context_tokens),
         }
         trees = cls(design, axes, None)
-        vectors = trees.item_vectors(np.zeros(0, np.int32), episodes.item_tokens)
-        chunks = np.array_split(np.arange(len(examples.label)), len(examples.label) // 50_000 + 1)
-        table = np.concatenate([trees._table(vectors, episodes.inputs(rows)) for rows in chunks])
+        vectors = trees.item_vectors(np.zeros(0, np.int32), episodes.items)
+
+        def features(start: int) -> Floats:
+            user, item, context, reading, _, _ = whole.take(slice(start, start + _CHUNK))
+            user_tokens = Bag(episodes.users.index[user], episodes.users.weight[user])
+            return trees._table(vectors, Inputs(item, *reading, user, user_tokens, context))
+
+        table = np.concatenate([features(start) for start in range(0, len(whole.label), _CHUNK)])
 
         def data(rows: slice) -> Any:
-            return lightgbm.Dataset(table[rows], examples.label[rows], init_score=examples.offset[rows])
+            return lightgbm.Dataset(table[rows], whole.label[rows], init_score=whole.offset[rows])
 
         def report(step: Any) -> None:
             progress("Growing trees", step.iteration + 1, step.end_iteration)
@@ -82,7 +88,7 @@ class Trees(Rate):
         trees.booster = lightgbm.train(options, data(slice(None)), trial.best_iteration, callbacks=[report])
         return trees, [float(trial.best_score["valid_0"]["binary_logloss"])]
 
-    def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats:
+    def item_vectors(self, rows: Rows, tokens: Tokens | Bag) -> Floats:
         return _unit(_pool(self.axes["item"], tokens.index, tokens.weight))
 
     def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
@@ -110,7 +116,7 @@ def _unit(vectors: Floats) -> Floats:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + np.float32(1e-9))
 
 
-def _axes(tokens: Tokens | Bag, vocabulary: int) -> Floats:
+def _axes(tokens: Bag, vocabulary: int) -> Floats:
     """[vocabulary, components]: a truncated SVD of the rows' TF-IDF, or the tokens themselves if they are few."""
     from scipy import sparse
     from scipy.sparse.linalg import svds

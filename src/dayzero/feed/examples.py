@@ -1,23 +1,80 @@
 """Choose what a model trains on: every impression, a share of the skips, or likes against sampled items."""
 
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 
-from dayzero.arrays import Array, Times, kernel
-from dayzero.engine import NEVER, Log
-from dayzero.feed.episodes import Examples
+from dayzero.arrays import Array, Floats, end_to_end, kernel
+from dayzero.engine import NEVER, Queries
+from dayzero.errors import InputError
+from dayzero.feed.material import Material
+from dayzero.feed.network.design import Design
 from dayzero.feed.settings import FeedSettings
 
+VALIDATION_SHARE = 0.1
+FEWEST_EXAMPLES = 20
+_LIKES_AT_ONCE = 2**17
 
-def impressions(log: Log, settings: FeedSettings) -> Examples:
+
+class Examples(NamedTuple):
+    """What to learn from, in time order."""
+
+    queries: Queries
+    label: Floats
+    offset: Floats
+    """The log odds that sampling took away."""
+
+
+Parts = Callable[[], Iterator[Examples]]
+"""Gives the same parts at each call."""
+
+
+class Lessons(NamedTuple):
+    parts: Parts
+    rows: int
+    older: int
+    """How many come before the validation period."""
+    shift: float
+    """The base rate's logit. Added to the offsets, it makes a network start out calibrated."""
+
+
+def choose_examples(design: Design, material: Material) -> Lessons:
+    parts = (_likes_against_live_items if design.likes_only else _impressions)(material, design.settings)
+    rows, likes, offsets, older = 0, 0, 0.0, 0
+    for part in parts():
+        rows, likes = rows + len(part.label), likes + int(np.count_nonzero(part.label))
+        offsets += float(part.offset.sum(dtype=np.float64))
+        older += int(np.searchsorted(part.queries.time, material.validate_from or 0))
+    if rows < FEWEST_EXAMPLES or likes in (0, rows):
+        advice = "A like counts only if its item was published or liked within --live-window before it."
+        raise InputError(
+            f"{material.name} gives {rows} rows to learn from, of which {likes} are likes. "
+            f"Training needs at least {FEWEST_EXAMPLES}, of both classes. "
+            + (advice if design.likes_only else "A few thousand give useful scores.")
+        )
+    if material.validate_from is None:
+        older = int(rows * (1 - VALIDATION_SHARE))
+    elif not 0 < older < rows:
+        raise InputError(f"--validate-from leaves no training rows {'after' if older else 'before'} it.")
+    return Lessons(parts, rows, older, float(np.log(likes / (rows - likes)) - offsets / rows))
+
+
+def _impressions(material: Material, settings: FeedSettings) -> Parts:
     """The log's likes, and `keep_skips` of its skips."""
-    kept = (log.value == 1) | (np.random.default_rng(settings.seed).random(len(log.value)) < settings.keep_skips)
-    rows = np.flatnonzero(kept)
-    rows = rows[np.argsort(log.time[rows], kind="stable")]
-    offset = np.full(len(rows), -np.log(settings.keep_skips), np.float32)
-    return Examples(log.queries().take(rows), log.value[rows], offset)
+
+    def parts() -> Iterator[Examples]:
+        random = np.random.default_rng(settings.seed)
+        for log in material.shown:
+            if settings.keep_skips < 1:
+                log = log.take((log.value == 1) | (random.random(len(log.value)) < settings.keep_skips))
+            yield Examples(log.queries(), log.value, np.full(len(log.value), -np.log(settings.keep_skips), np.float32))
+
+    return parts
 
 
-def likes_against_live_items(log: Log, published: Times, window: int, settings: FeedSettings) -> Examples:
+def _likes_against_live_items(material: Material, settings: FeedSettings) -> Parts:
     """Each like, beside items that were live then: published or liked within the window.
 
     Three things keep the counts from giving the sample away. Sampled items never enter State. A like is used
@@ -26,35 +83,41 @@ def likes_against_live_items(log: Log, published: Times, window: int, settings: 
     Half the sample is drawn by recent activity, where the hard cases are, and half evenly. The offset is
     the log chance of each item being drawn, which lets the logit rank as if no sampling had happened.
     """
-    dated = np.flatnonzero(published != NEVER)
+    log, published = end_to_end(list(material.shown)), material.published
+    dated = np.flatnonzero(published != NEVER).astype(np.int32)
     when, what = np.concatenate([log.known_at, published[dated] - 1]), np.concatenate([log.item, dated])
     order = np.argsort(when, kind="stable")
     when, what = when[order], what[order]
-    likes = np.argsort(log.time, kind="stable")
-    stop, start = np.searchsorted(when, log.time[likes]), np.searchsorted(when, log.time[likes] - window)
-    random = np.random.default_rng(settings.seed)
-    items, chances = _sample(what, start, stop, log.item[likes], random.random((len(likes), settings.negatives)))
+    pairs, first = np.unique(log.user.astype(np.int64) << 32 | log.item, return_index=True)
 
-    pairs = log.user.astype(np.int64) << 32 | log.item
-    by_pair = np.lexsort((log.time, pairs))
-    asked = log.user[likes, None].astype(np.int64) << 32 | items
-    first = by_pair[np.searchsorted(pairs[by_pair], asked).clip(max=len(pairs) - 1)]
-    usable = (pairs[first] != asked) | (log.time[first] > log.time[likes, None])
-    usable[:, 0] = True
-    like, column = np.nonzero(usable & (chances[:, :1] > 0))
-    queries = log.queries().take(likes[like])._replace(item=items[like, column])
-    offset = -np.log(chances[like, column] * settings.negatives)
-    return Examples(queries, (column == 0).astype(np.float32), offset.astype(np.float32))
+    @functools.lru_cache(maxsize=1)
+    def part(begin: int) -> Examples:
+        likes = log.queries().take(slice(begin, begin + _LIKES_AT_ONCE))
+        start, stop = np.searchsorted(when, [likes.time - material.live_window, likes.time])
+        draws = np.random.default_rng([settings.seed, begin]).random((len(likes.item), settings.negatives))
+        items, chances = _sample(what, len(published), start, stop, likes.item, draws)
+        asked = likes.user[:, None].astype(np.int64) << 32 | items
+        found = np.searchsorted(pairs, asked).clip(max=len(pairs) - 1)
+        usable = (pairs[found] != asked) | (log.time[first[found]] > likes.time[:, None])
+        usable[:, 0] = True
+        like, column = np.nonzero(usable & (chances[:, :1] > 0))
+        queries = likes.take(like)._replace(item=items[like, column])
+        offset = -np.log(chances[like, column] * settings.negatives)
+        return Examples(queries, (column == 0).astype(np.float32), offset.astype(np.float32))
+
+    return lambda: map(part, range(0, len(log.user), _LIKES_AT_ONCE))
 
 
 @kernel
-def _sample(activity: Array, start: Array, stop: Array, liked: Array, draws: Array) -> tuple[Array, Array]:
+def _sample(
+    activity: Array, catalogue: int, start: Array, stop: Array, liked: Array, draws: Array
+) -> tuple[Array, Array]:
     """Slide a window over the activity. Returns items and their chances of being drawn, each like's own first."""
     items = np.zeros((len(liked), draws.shape[1] + 1), np.int32)
     chances = np.zeros(items.shape, np.float32)
-    counts = np.zeros(activity.max() + 1, np.int64)
+    counts = np.zeros(catalogue, np.int64)
     live, place = np.zeros(len(counts), np.int64), np.zeros(len(counts), np.int64)
-    size = entered = left = 0
+    size, entered, left = 0, start[0], start[0]
     for like in range(len(liked)):
         for item in activity[entered : stop[like]]:
             if not counts[item]:

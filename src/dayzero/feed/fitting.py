@@ -1,120 +1,141 @@
 """Fit an engagement model: replay the log through State, then train on what State knew at each row."""
 
 import importlib
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dayzero.arrays import Times
-from dayzero.data.options import Kind
-from dayzero.engine import Log, Progress, Tokens
-from dayzero.errors import InputError
+from dayzero.arrays import Array, each_array, end_to_end
+from dayzero.backlog import Backlog
+from dayzero.feed import shelf
 from dayzero.feed.baselines import Rate, Trees
-from dayzero.feed.episodes import Episodes, Examples
-from dayzero.feed.examples import impressions, likes_against_live_items
+from dayzero.feed.episodes import Block, Episodes
+from dayzero.feed.examples import Examples, Lessons, choose_examples
+from dayzero.feed.material import Material
 from dayzero.feed.model import FeedModel, Predictor, state_needs
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design
 from dayzero.feed.settings import CHEAP_BASELINES
-from dayzero.feed.state.state import Extent, State
+from dayzero.feed.state.state import State
+from dayzero.job import Job
+from dayzero.temporary import room_for
 
-VALIDATION_SHARE = 0.1
-FEWEST_EXAMPLES = 20
-
-
-@dataclass(frozen=True)
-class Material:
-    """The training log, with the tokens of its users and items by row."""
-
-    name: str
-    log: Log
-    items: Tokens
-    item_slots: Sequence[Kind]
-    published: Times
-    users: Tokens
-    validate_from: int | None
-    live_window: int
+MOST_IN_MEMORY = 2**21  # training rows
+_ITEMS_AT_ONCE = 2**16
+_REPLAYING = "Replaying the log"
 
 
-def fit(design: Design, material: Material, progress: Progress) -> FeedModel:
+def fit(design: Design, material: Material, job: Job) -> FeedModel:
     state = empty_state(design, material)
     facts: dict[str, Any] = {"offset": 0.0}
     predictor: Predictor = Rate(design)
     if design.name in CHEAP_BASELINES:
-        state.update(material.log)
+        for log in material.log:
+            state.update(log)
     else:
-        examples = choose_examples(design, material)
-        facts["offset"] = _centre(examples)
-        validate_from = _first_validation_row(examples, material.validate_from)
-        if design.name == "trees":
-            train, episodes = Trees.fit, replay(state, examples, material, progress)
+        lessons = choose_examples(design, material)
+        facts["offset"] = lessons.shift
+        predictor, facts["validation_loss"] = _train(design, material, state, lessons, job)
+    vectors = predictor.item_vectors(np.zeros(1, np.int32), material.items.take(slice(1))).repeat(design.sizes.items, 0)
+    for rows in _item_rows(design):
+        vectors[rows] = predictor.item_vectors(rows, material.items.take(rows))
+    return FeedModel(predictor, state, vectors, _bags(material)[1], facts)
+
+
+def _train(
+    design: Design, material: Material, state: State, lessons: Lessons, job: Job
+) -> tuple[Predictor, list[float]]:
+    if job.workers:
+        from dayzero.feed.network.distributed import train_on_ray
+
+        folder = shelved(design, material, state, lessons, job)
+        return train_on_ray(design, folder, job)
+    # Only training needs PyTorch. It loads on another core while the log is replayed.
+    with ThreadPoolExecutor(1) as pool:
+        if design.name != "trees":
+            training = pool.submit(importlib.import_module, "dayzero.feed.network.training")
+        if lessons.rows <= MOST_IN_MEMORY:
+            episodes = in_memory(material, state, lessons, job)
         else:
-            # Only training needs PyTorch. It loads on another core while the log is replayed.
-            with ThreadPoolExecutor(1) as pool:
-                training = pool.submit(importlib.import_module, "dayzero.feed.network.training")
-                episodes = replay(state, examples, material, progress)
-            train = training.result().train
-        predictor, facts["validation_loss"] = train(design, episodes, validate_from, progress)
-    vectors = predictor.item_vectors(np.arange(design.sizes.items, dtype=np.int32), material.items)
-    return FeedModel(predictor, state, vectors, Bag(material.users.index, material.users.weight), facts)
+            _, episodes = shelf.open_shelf(shelved(design, material, state, lessons, job), _bags(material))
+    if design.name == "trees":
+        return Trees.fit(design, episodes, job.progress)
+    return training.result().train(design, episodes, job)
 
 
 def empty_state(design: Design, material: Material) -> State:
     sizes, user_width = design.sizes, material.users.key.shape[1]
-    state = State.empty(
-        Extent(len(material.log.user), int(material.log.value.sum()), sizes.users, int(np.ptp(material.log.time))),
-        material.item_slots,
-        user_width,
-        *state_needs(design),
-        design.settings,
-    )
+    state = State.empty(material.extent, material.item_slots, user_width, *state_needs(design), design.settings)
     state.resize(sizes.users, sizes.items)
-    state.set_items(np.arange(sizes.items, dtype=np.int32), material.items, material.published)
+    for rows in _item_rows(design):
+        state.set_items(rows, material.items.take(rows), material.published[rows])
     state.set_users(np.arange(sizes.users, dtype=np.int32), material.users)
     return state
 
 
-def choose_examples(design: Design, material: Material) -> Examples:
-    if design.likes_only:
-        examples = likes_against_live_items(material.log, material.published, material.live_window, design.settings)
-        advice = "A like counts only if its item was published or liked within --live-window before it."
-    else:
-        examples, advice = impressions(material.log, design.settings), "A few thousand give useful scores."
-    if len(examples.label) < FEWEST_EXAMPLES or not np.ptp(examples.label):
-        raise InputError(
-            f"{material.name} gives {len(examples.label)} rows to learn from, "
-            f"of which {int(examples.label.sum())} are likes. "
-            f"Training needs at least {FEWEST_EXAMPLES}, of both classes. {advice}"
-        )
-    return examples
+def in_memory(material: Material, state: State, lessons: Lessons, job: Job) -> Episodes:
+    backlog = Backlog(material.log)
+    block = _replayed(state, backlog, end_to_end(list(lessons.parts())), lessons, job, done=0)
+    for log in backlog.rest():
+        state.update(log)
+    return Episodes.in_memory(block, lessons.older, *_bags(material))
 
 
-def replay(state: State, examples: Examples, material: Material, progress: Progress) -> Episodes:
-    total = len(examples.label)
-    whole = state.blank_reading(total, total)
-    for rows, reading in state.replay(material.log, examples.queries):
-        for part, values in zip(whole, reading, strict=True):
-            part[rows] = values
-        progress("Replaying the log", min(rows.stop, total), total)
-    return Episodes(examples, whole, material.items, material.users)
+def shelved(design: Design, material: Material, state: State, lessons: Lessons, job: Job) -> Path:
+    """Write the episodes to a folder: that of the checkpoints if there are any, as they describe its blocks."""
+    folder, checkpoints = job.checkpoints.folder or job.temp.new_path(), job.checkpoints
+    blank, context = state.blank_reading(0, 0), next(lessons.parts()).queries.context
+    shape = shelf.Shape(state.history, blank.user.shape[1], blank.pair.shape[1], context.index.shape[1])
+    writer = shelf.ShelfWriter(folder, shape, lessons.rows, lessons.older, design.sizes.users, job.workers or 1)
+
+    def arrays() -> list[Array]:
+        return [*state.tables, *writer.arrays()]
+
+    saved = (checkpoints.restore("the replay", arrays) or {"rows": 0})["rows"]
+    where = (folder, "--checkpoint") if checkpoints.folder else (job.temp.parent, "--temp-dir")
+    states = 2 * sum(table.nbytes for table in state.tables) if checkpoints.folder and not saved else 0
+    with room_for(writer.bytes_left() + states, *where), writer:
+        backlog, done = Backlog(material.log), 0
+        for examples in _slices(lessons):
+            if (after := done + len(examples.label)) <= saved:
+                backlog.drop(examples.queries.time[-1])
+            else:
+                writer.add(_replayed(state, backlog, examples, lessons, job, done))
+                checkpoints.save("the replay", arrays, {"rows": after}, last=after == lessons.rows)
+            done = after
+        writer.finish(design, *_bags(material))
+    for log in backlog.rest():
+        state.update(log)
+    return folder
 
 
-def _centre(examples: Examples) -> float:
-    """Add the base rate to the offsets, so that a network starts out calibrated. Returns what serving must add."""
-    rate = examples.label.mean(dtype=np.float64)
-    shift = float(np.log(rate / (1 - rate)) - examples.offset.mean(dtype=np.float64))
-    examples.offset[:] += shift
-    return shift
+def _slices(lessons: Lessons) -> Iterator[Examples]:
+    for part in lessons.parts():
+        for start in range(0, len(part.label), shelf.BLOCK_ROWS):
+            yield each_array(operator.itemgetter(slice(start, start + shelf.BLOCK_ROWS)), part)
 
 
-def _first_validation_row(examples: Examples, validate_from: int | None) -> int:
-    total = len(examples.label)
-    if validate_from is None:
-        return int(total * (1 - VALIDATION_SHARE))
-    first = int(np.searchsorted(examples.queries.time, validate_from))
-    if not 0 < first < total:
-        raise InputError(f"--validate-from leaves no training rows {'after' if first else 'before'} it.")
-    return first
+def _replayed(state: State, backlog: Backlog, examples: Examples, lessons: Lessons, job: Job, done: int) -> Block:
+    """Fold the log up to the last of these examples, and read each at its own moment."""
+    queries = examples.queries
+    whole = state.blank_reading(len(queries.item), len(queries.item))
+    for log, due in backlog.until(queries.time):
+        for rows, reading in state.replay(log, queries.take(due)):
+            for part, values in zip(whole, reading, strict=True):
+                part[due][rows] = values
+            job.progress(_REPLAYING, done + min(due.start + rows.stop, due.stop), lessons.rows)
+    context, offset = Bag(queries.context.index, queries.context.weight), examples.offset + np.float32(lessons.shift)
+    return Block(queries.user, queries.item, context, whole, examples.label, offset)
+
+
+def _bags(material: Material) -> tuple[Bag, Bag]:
+    """The tokens of the items, and of the users."""
+    return Bag(material.items.index, material.items.weight), Bag(material.users.index, material.users.weight)
+
+
+def _item_rows(design: Design) -> list[Array]:
+    return np.array_split(np.arange(design.sizes.items, dtype=np.int32), design.sizes.items // _ITEMS_AT_ONCE + 1)

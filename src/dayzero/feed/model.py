@@ -4,7 +4,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, Times, grown, kernel, known, prefixed, under
+from dayzero.arrays import Array, Floats, Rows, Times, grown, kernel, prefixed, under
 from dayzero.engine import Log, Queries, Reason, Tokens
 from dayzero.feed.baselines import Rate, Trees
 from dayzero.feed.explanation import by_removal, lwa_terms
@@ -122,10 +122,10 @@ class FeedModel:
         return rows
 
     def _logits(self, queries: Queries, reading: Reading) -> Floats:
-        user, trained = queries.user, self.predictor.design.sizes.users
+        user = queries.user
         user_tokens = Bag(self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0))
         context = Bag(queries.context.index, queries.context.weight)
-        inputs = Inputs(queries.item, *reading, known(user, trained), user_tokens, context)
+        inputs = Inputs(queries.item, *reading, user, user_tokens, context)
         return self.predictor.logits(self.vectors, inputs)
 
     def forget(self, user: int) -> None:

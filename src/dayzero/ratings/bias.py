@@ -10,7 +10,7 @@ import numpy as np
 from dayzero.arrays import Array, Floats, Rows, Times, known
 from dayzero.engine import DAY
 from dayzero.ratings.effects import Effect
-from dayzero.ratings.member import Asked, Tick, Training
+from dayzero.ratings.member import Asked, Steps, Training
 from dayzero.ratings.table import FREQUENCIES, Ratings, periods
 
 ROUNDS = 10
@@ -93,7 +93,7 @@ def standardise(values: Floats) -> tuple[float, float, Floats]:
     return mean, spread, (values - mean) / spread
 
 
-def fit_baseline(training: Training, tick: Tick) -> Baseline:
+def fit_baseline(training: Training, steps: Steps) -> Baseline:
     ratings, items = training.ratings.rated(), training.items
     mean, spread, residual = standardise(ratings.value)
     edges = np.linspace(ratings.time.min(), ratings.time.max(), TIME_BINS + 1)[1:-1].astype(np.int64)
@@ -104,11 +104,10 @@ def fit_baseline(training: Training, tick: Tick) -> Baseline:
     by_time = Effect(ratings.item * TIME_BINS + time_bin, 30, items * TIME_BINS)
     by_frequency = Effect(ratings.item * FREQUENCIES + ratings.frequency, 60, items * FREQUENCIES)
     ones = np.ones_like(residual)
-    for _ in range(ROUNDS):
+    for _ in steps(ROUNDS):
         gain = users.gain(ratings.user, day)
         for effect, x in ((item, gain), (by_time, gain), (by_frequency, ones)):
             effect.refit(residual, x, ones)
         users.refit(residual, item.values[item.slot] + by_time.values[by_time.slot])
-        tick()
     quality = item.values[:, None] + by_time.values.reshape(items, -1)
     return Baseline(mean, spread, edges, quality, by_frequency.values.reshape(items, -1))

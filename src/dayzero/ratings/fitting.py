@@ -1,12 +1,15 @@
 """Fit the members without the probe, the blend on the probe, and then the members again on everything."""
 
-from itertools import count
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dayzero.arrays import Array
-from dayzero.engine import Log, Progress, Queries, Tokens
+from dayzero.checkpoints import Arrays
+from dayzero.engine import Log, Queries, Tokens
+from dayzero.job import Job
 from dayzero.ratings.blend import Blend, Opinions
 from dayzero.ratings.clues import Clues
 from dayzero.ratings.ensemble import Ensemble, consult
@@ -15,13 +18,16 @@ from dayzero.ratings.member import Member, Training
 from dayzero.ratings.plans import Run, plan
 from dayzero.ratings.scale import Scale
 from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import Ratings, latest, ranges, tabulate
+from dayzero.ratings.table import Ratings, latest, ranges, tabulate, tallies
 
 _LARGEST_PROBE = 200_000
 
 
 def training_set(log: Log, pairs: Queries | None, tokens: Tokens, vocabulary: int, contest: bool) -> Training:
-    """The tables end at the last user and item with a rating, so rows added after them change nothing."""
+    """The tables end at the last user and item with a rating, so rows added after them change nothing.
+
+    A log that is in order of user and time, with no pair twice, is used without a copy.
+    """
     user, item, time, value = log.user, log.item, log.time, log.value
     if contest and pairs is not None:
         asked_user, asked_item, asked_time = np.broadcast_arrays(pairs.user, pairs.item, pairs.time)
@@ -34,12 +40,12 @@ def training_set(log: Log, pairs: Queries | None, tokens: Tokens, vocabulary: in
     return Training(ratings, tokens.take(slice(int(item.max()) + 1)), max(vocabulary, 1), scale)
 
 
-def fit_ensemble(name: str, settings: RatingSettings, training: Training, progress: Progress) -> Ensemble:
+def fit_ensemble(name: str, settings: RatingSettings, training: Training, job: Job) -> Ensemble:
     settings = settings.sized(len(training.ratings.value))
     runs = plan(name, settings)
 
     def train(stage: str, data: Training) -> tuple[dict[str, Member], Clues | None]:
-        return _train(runs, data, stage, progress), Clues.of(data, settings.seed) if name == "auto" else None
+        return _train(runs, data, stage, job), Clues.of(data, settings.seed) if name == "auto" else None
 
     prior = np.array([run.weight for run in runs for _ in run.names])
     blend, report = Blend.unfitted(prior / prior.sum()), dict[str, Any]()
@@ -61,7 +67,7 @@ def probe_rows(ratings: Ratings, seed: int) -> Array:
     random, rows = np.random.default_rng(seed), np.flatnonzero(~np.isnan(ratings.value))
     if ratings.time.min() == ratings.time.max():
         rows = rows[np.argsort(ratings.user[rows] + random.random(len(rows)) / 2)]
-    counts = np.bincount(ratings.user[rows], minlength=ratings.users)
+    counts = tallies(ratings.user[rows], ratings.users)
     taken = np.where(counts >= 5, np.maximum(counts // 10, 1), 0)
     if taken.sum() > _LARGEST_PROBE:
         taken *= random.random(len(taken)) < _LARGEST_PROBE / taken.sum()
@@ -76,12 +82,25 @@ def _without(ratings: Ratings, probe: Array, contest: bool) -> Ratings:
     return hidden if contest else hidden.rated()
 
 
-def _train(runs: list[Run], training: Training, stage: str, progress: Progress) -> dict[str, Member]:
-    done, total = count(1), sum(run.steps for run in runs)
+def _train(runs: list[Run], training: Training, stage: str, job: Job) -> dict[str, Member]:
     members: dict[str, Member] = {}
-    for run in runs:
-        members.update(zip(run.names, run.fit(training, lambda: progress(stage, next(done), total)), strict=True))
+    for number, run in enumerate(runs):
+        members.update(zip(run.names, run.fit(training, partial(_steps, job, stage, runs, number)), strict=True))
     return members
+
+
+def _steps(
+    job: Job,
+    stage: str,
+    runs: list[Run],
+    number: int,
+    total: int,
+    changed: tuple[Arrays, np.random.Generator] | None = None,
+) -> Iterator[int]:
+    name, before = f"run {number + 1} of {stage.lower()}", sum(run.steps for run in runs[:number])
+    for step in job.checkpoints.steps(name, total, *changed) if changed else range(total):
+        yield step
+        job.progress(stage, before + step + 1, sum(run.steps for run in runs))
 
 
 def _opinions(

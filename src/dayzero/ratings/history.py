@@ -82,7 +82,9 @@ class History:
 
     def compact(self) -> tuple[Offsets, Entries]:
         """The runs in the order of the users, without gaps."""
-        return np.concatenate(([0], self.counts.cumsum())), self._entries.take(self._places(slice(None)))
+        start = np.concatenate(([0], self.counts.cumsum()))
+        already = ((self._begin == start[:-1]) | (self.counts == 0)).all()
+        return start, self._entries.take(slice(start[-1]) if already else self._places(slice(None)))
 
     def _places(self, rows: Rows | slice) -> Array:
         return ranges(self._begin[rows], self.counts[rows])

@@ -1,17 +1,21 @@
 """What a member of a blend is trained on, and what it is asked."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from dayzero.arrays import Floats, Rows, Times
+from dayzero.checkpoints import Arrays
 from dayzero.engine import Tokens
 from dayzero.ratings.scale import Scale
 from dayzero.ratings.table import Bins, Ratings, find_periods, periods
 
-Tick = Callable[[], None]
-"""Called after each pass or sweep."""
+
+class Steps(Protocol):
+    """Counts a run's passes or sweeps. Given all that they change, it leaves out those that a checkpoint holds."""
+
+    def __call__(self, total: int, changed: tuple[Arrays, np.random.Generator] | None = None) -> Iterator[int]: ...
 
 
 class Training(NamedTuple):

@@ -8,7 +8,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from dayzero.arrays import Array, Floats, Rows, Times, grown
-from dayzero.engine import Log, Progress, Queries, Reason, Tokens
+from dayzero.engine import Log, Queries, Reason, Tokens
+from dayzero.job import Job
 from dayzero.ratings.ensemble import Ensemble
 from dayzero.ratings.factors.member import Factors
 from dayzero.ratings.fitting import fit_ensemble, training_set
@@ -160,7 +161,7 @@ def fit(
     item_tokens: Tokens,
     vocabulary_size: int,
     users: int,
-    progress: Progress,
+    job: Job,
     pairs: Queries | None = None,
 ) -> RatingModel:
     """Fit one of `MODELS`. `item_tokens` has a row for every item, and `users` counts the blank row too.
@@ -170,7 +171,7 @@ def fit(
     training = training_set(log, pairs, item_tokens, vocabulary_size, settings.contest)
     # The matrices are thin, so BLAS's own threads would only compete with the kernels'.
     with threadpool_limits(1, "blas"):
-        ensemble = fit_ensemble(name, settings, training, progress)
+        ensemble = fit_ensemble(name, settings, training, job)
     warmth = Warmth.of(training.ratings.rated(), training.items)
     model = RatingModel(
         ensemble, History.of(training.ratings), warmth, item_tokens.take(np.arange(len(item_tokens.index)))

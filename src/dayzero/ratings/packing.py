@@ -11,7 +11,7 @@ from dayzero.ratings.settings import RatingSettings
 def flatten(value: Any, path: str, arrays: dict[str, Array]) -> Any:
     """Put the value's arrays into `arrays`, under `path`, and return the rest."""
     if isinstance(value, np.ndarray):
-        arrays[path] = value.copy()
+        arrays[path] = value
         return None
     if isinstance(value, RatingSettings):
         return value.model_dump()
@@ -24,7 +24,7 @@ def flatten(value: Any, path: str, arrays: dict[str, Array]) -> Any:
 def rebuild(kind: Any, facts: Any, path: str, arrays: dict[str, Array]) -> Any:
     """The reverse of `flatten`, given the value's type."""
     if facts is None:
-        return arrays[path].copy()
+        return arrays[path]
     if kind is RatingSettings:
         return RatingSettings(**facts)
     if isinstance(facts, dict):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dayzero.ratings.bias import ROUNDS, fit_baseline
 from dayzero.ratings.factors.member import fit_factors
-from dayzero.ratings.member import Member, Tick, Training
+from dayzero.ratings.member import Member, Steps, Training
 from dayzero.ratings.rbm.member import fit_machines
 from dayzero.ratings.settings import RatingSettings
 
@@ -15,7 +15,7 @@ class Run(NamedTuple):
 
     names: list[str]
     steps: int
-    fit: Callable[[Training, Tick], Iterable[Member]]
+    fit: Callable[[Training, Steps], Iterable[Member]]
     weight: float = 1.0
     """Each snapshot's weight in a blend before the probe is seen, relative to the others."""
 
@@ -31,16 +31,16 @@ def plan(name: str, settings: RatingSettings) -> list[Run]:
 
 
 def _bias() -> Run:
-    return Run(["bias"], ROUNDS, lambda training, tick: [fit_baseline(training, tick)])
+    return Run(["bias"], ROUNDS, lambda training, steps: [fit_baseline(training, steps)])
 
 
 def _factors(name: str, settings: RatingSettings) -> Run:
-    return Run([name], settings.sweeps, lambda training, tick: [fit_factors(training, settings, tick)], 8)
+    return Run([name], settings.sweeps, lambda training, steps: [fit_factors(training, settings, steps)], 8)
 
 
 def _machines(settings: RatingSettings, snapshots: dict[str, int]) -> Run:
     stops = list(snapshots.values())
-    return Run(list(snapshots), max(stops), lambda training, tick: fit_machines(training, settings, stops, tick))
+    return Run(list(snapshots), max(stops), lambda training, steps: fit_machines(training, settings, stops, steps))
 
 
 def _bellkor(settings: RatingSettings) -> list[Run]:

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dayzero.arrays import Array, Floats
+from dayzero.arrays import Array, Floats, kernel
+from dayzero.ratings.table import tallies
 
 MOST_LEVELS = 21
 BINS = 11
@@ -24,14 +25,12 @@ class Scale(NamedTuple):
         binned = len(levels) > MOST_LEVELS
         if binned:
             levels = np.linspace(levels[0], levels[-1], BINS, dtype=np.float32)
-        counts = np.bincount(cls(levels, levels, binned).level(values), minlength=len(levels)) + 1
+        counts = tallies(cls(levels, levels, binned).level(values), len(levels)) + 1
         return cls(levels, (counts / counts.sum()).astype(np.float32), binned)
 
     def level(self, values: Floats) -> NDArray[np.int8]:
         """The nearest level to each value, or -1 for NaN."""
-        level = np.searchsorted((self.levels[1:] + self.levels[:-1]) / 2, values).astype(np.int8)
-        level[np.isnan(values)] = -1
-        return level
+        return _level((self.levels[1:] + self.levels[:-1]) / 2, values)
 
     def clip(self, values: Array) -> Floats:
         return np.clip(values.astype(np.float32), self.levels[0], self.levels[-1])
@@ -45,6 +44,15 @@ class Scale(NamedTuple):
             tilted = softmax(logits + slope * gap)
             slope -= np.sign((tilted * gap).sum(axis=1, keepdims=True)) * 2.0 ** (10 - halving)
         return tilted.astype(np.float32)
+
+
+@kernel
+def _level(edges: Floats, values: Floats) -> NDArray[np.int8]:
+    level = np.full(len(values), -1, np.int8)
+    for row, value in enumerate(values):
+        if not np.isnan(value):
+            level[row] = np.searchsorted(edges, value)
+    return level
 
 
 def softmax(logits: Array) -> Array:

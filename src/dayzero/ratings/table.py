@@ -50,7 +50,16 @@ def tabulate(users: int, user: Rows, item: Rows, time: Times, value: Floats, who
 
 
 def offsets(group: Rows, groups: int) -> Offsets:
-    return np.concatenate(([0], np.cumsum(np.bincount(group, minlength=groups))))
+    return np.concatenate(([0], np.cumsum(tallies(group, groups))))
+
+
+def tallies(group: Array, groups: int, weights: Floats | None = None) -> Array:
+    """`np.bincount`, without the 64-bit copy that it makes of its whole input."""
+    totals = np.zeros(groups, np.int64 if weights is None else np.float64)
+    size = max(_CHUNK, groups // 4)
+    for low in range(0, len(group), size):
+        totals += np.bincount(group[low : low + size], None if weights is None else weights[low : low + size], groups)
+    return totals
 
 
 def ranges(first: Array, counts: Array) -> Offsets:
@@ -58,20 +67,30 @@ def ranges(first: Array, counts: Array) -> Offsets:
     return np.asarray(np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
-def latest(user: Rows, item: Rows, time: Times, value: Floats) -> Array:
+def latest(user: Rows, item: Rows, time: Times, value: Floats) -> Array | slice:
     """The positions of each pair's latest rating, by user and then time. Ties keep the given order."""
-    unrated = np.isnan(value)
+    unrated, last_rater = np.isnan(value), np.full(item.max(initial=0) + 1, -1, np.int32)
+    if not unrated.any() and _is_in_order(user, time):
+        keep = _is_last(user, item, last_rater)
+        return slice(None) if keep.all() else np.flatnonzero(keep)
     order = np.lexsort((time, ~unrated, user) if unrated.any() else (time, user))
-    order = order[_is_last(order, user, item, np.full(item.max(initial=0) + 1, -1, np.int32))]
+    order = order[_is_last(user[order], item[order], last_rater)]
     return order[np.lexsort((time[order], user[order]))] if unrated.any() else order
 
 
 @kernel
-def _is_last(order: Array, user: Rows, item: Rows, last_rater: Rows) -> Array:
-    keep = np.empty(len(order), np.bool_)
-    for place in range(len(order) - 1, -1, -1):
-        entry = order[place]
-        keep[place] = last_rater[item[entry]] != user[entry]
+def _is_in_order(user: Rows, time: Times) -> bool:
+    for row in range(1, len(user)):
+        if user[row] < user[row - 1] or (user[row] == user[row - 1] and time[row] < time[row - 1]):
+            return False
+    return True
+
+
+@kernel
+def _is_last(user: Rows, item: Rows, last_rater: Rows) -> Array:
+    keep = np.empty(len(user), np.bool_)
+    for entry in range(len(user) - 1, -1, -1):
+        keep[entry] = last_rater[item[entry]] != user[entry]
         last_rater[item[entry]] = user[entry]
     return keep
 

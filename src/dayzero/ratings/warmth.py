@@ -6,7 +6,7 @@ import numpy as np
 
 from dayzero.arrays import Array, Floats, Rows, grown, known
 from dayzero.ratings.history import Entries
-from dayzero.ratings.table import Ratings
+from dayzero.ratings.table import Ratings, tallies
 
 _PRIOR = 5
 """What was believed before any rating counts as this many."""
@@ -26,9 +26,9 @@ class Warmth(NamedTuple):
 
     @classmethod
     def of(cls, ratings: Ratings, items: int) -> Self:
-        fitted = np.bincount(ratings.item, minlength=items).astype(np.int32)
-        means = (np.bincount(ratings.item, ratings.value, items) + _PRIOR * ratings.value.mean()) / (fitted + _PRIOR)
-        above = np.bincount(ratings.user, ratings.value - means.astype(np.float32)[ratings.item], ratings.users)
+        fitted = tallies(ratings.item, items).astype(np.int32)
+        means = (tallies(ratings.item, items, ratings.value) + _PRIOR * ratings.value.mean()) / (fitted + _PRIOR)
+        above = tallies(ratings.user, ratings.users, ratings.value - means.astype(np.float32)[ratings.item])
         leniency = (above / (np.diff(ratings.start) + _PRIOR)).astype(np.float32)
         return cls(leniency, fitted, np.zeros_like(fitted), np.zeros(items))
 

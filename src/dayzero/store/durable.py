@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
@@ -93,6 +93,11 @@ class DurableRecommender(Recommender):
     def catch_up(self, log: Source) -> int:
         raise InputError("To put a log into a store, use `dayzero import`.")
 
+    def predict_all(self, pairs: Source, *, keep_events: bool = False, **options: Any) -> Iterator[pl.DataFrame]:
+        if keep_events:
+            raise InputError("With a store, events are kept only by `observe`.")
+        return super().predict_all(pairs, **options)
+
     def _as_records(self, table: Table) -> list[Record]:
         if not len(table.frame):
             return []
@@ -109,7 +114,7 @@ class DurableRecommender(Recommender):
         frame = frame[np.argsort(known_at, kind="stable")]
         ids: Sequence[str | None] = records.storable(frame["id"], "id") if column else [None] * len(frame)
         kinds = core.catalogue.features["context"].kinds()
-        return records.of_events(replace(events, frame=frame), ids, kinds, core.options)
+        return records.of_events(replace(events, rows=frame), ids, kinds, core.options)
 
     def _add(self, role: str, entities: Entities) -> int:
         features = self._core.catalogue.features[role]

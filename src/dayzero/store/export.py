@@ -36,7 +36,7 @@ def read_with_store(
         others += [record for record in page if record.kind not in EVENT_KINDS]
     store.database.close()
 
-    log = replace(records.as_events([], store.task, store.name), frame=pl.concat(frames, how="diagonal"))
+    log = replace(records.as_events([], store.task, store.name), rows=pl.concat(frames, how="diagonal"))
     forgotten = {record.who: record.known_at for record in others if record.kind == "forget"}
     if events is not None:
         log = _with_table(log, read_log(read_table(events, "events", options)), forgotten, options)
@@ -74,7 +74,7 @@ def _with_table(log: Events, given: Events, forgotten: dict[str | None, int | No
     both = pl.concat(
         [frame.join(log.frame, on=_SAME_EVENT, how="anti", maintain_order="left"), log.frame], how="diagonal"
     )
-    return replace(given, frame=both, name=f"{given.name} and {log.name}")
+    return replace(given, rows=both, name=f"{given.name} and {log.name}")
 
 
 def _overlaid(given: Entities, stored: Entities) -> Entities:

@@ -101,7 +101,7 @@ class Follower:
             if len(chunk) > 1:
                 return _together([self._events([record]) for record in chunk])
             logger.warning(f"{error} The event counts without its context.")
-            events = replace(events, frame=events.frame.drop(cs.starts_with(CONTEXT)))
+            events = replace(events, rows=events.frame.drop(cs.starts_with(CONTEXT)))
         sample = events.frame.gather_every(len(events) // _SCORED + 1)
         sample = sample.with_columns(pl.Series("time", np.maximum(sample["time"].to_numpy(), core.newest + 1)))
 
@@ -134,12 +134,12 @@ class Follower:
             twin = self._twin()
             twin.forget(user)
             twin.position = self.store.erase(user, now)
-            self.store.keep_snapshot(self._model, twin.position, model_file.as_bytes(*twin.pack()))
+            self.store.keep_snapshot(self._model, twin.position, model_file.content(*twin.pack()))
 
     def snapshot(self) -> None:
         twin = self._twin()
         if twin.position > self.saved_at:
-            content = model_file.as_bytes(*twin.pack())
+            content = model_file.content(*twin.pack())
             with self.store.writing():
                 self.store.keep_snapshot(self._model, twin.position, content)
             self.saved_at = twin.position

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.layers import Tensor
-from dayzero.feed.settings import FeedSettings
+
+if TYPE_CHECKING:  # training must run without pydantic
+    from dayzero.feed.settings import FeedSettings
 
 
 class Sizes(NamedTuple):
@@ -22,7 +24,7 @@ class Sizes(NamedTuple):
 @dataclass(frozen=True)
 class Design:
     name: str
-    settings: FeedSettings
+    settings: "FeedSettings"
     sizes: Sizes
     likes_only: bool
 
@@ -41,6 +43,6 @@ class Inputs(NamedTuple):
     user_signals: Tensor
     pair_signals: Tensor
     user: Tensor
-    """[n]: the user's row, or 0 for one who was not in training."""
+    """[n]: the user's row."""
     user_tokens: Bag
     context: Bag

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import embedding_bag
 
 from dayzero.feed.network import bags
 from dayzero.feed.network.layers import Layers, Tensor
@@ -30,26 +31,28 @@ class _Pool(torch.autograd.Function):
 class Learner(Layers):
     xp = torch
 
-    def __init__(self, random: np.random.Generator) -> None:
+    def __init__(self, random: np.random.Generator, device: torch.device) -> None:
         super().__init__({})
-        self._random = random
+        self._random, self._device = random, device
 
     def weight(self, name: str, shape: tuple[int, ...] = (), start: float = 0, spread: float = 0) -> Tensor:
         if name not in self.weights:
             drawn = self._random.normal(start, spread, shape)
-            self.weights[name] = torch.tensor(drawn, dtype=torch.float32, requires_grad=True)
+            self.weights[name] = torch.tensor(drawn, dtype=torch.float32, device=self._device, requires_grad=True)
         return self.weights[name]
 
     def relu(self, x: Tensor) -> Tensor:
         return x.relu_()
 
     def rows(self, table: Tensor, index: Tensor) -> Tensor:
-        return self.pool(table, index[:, None], torch.ones(len(index), 1))
+        return self.pool(table, index[:, None], table.new_ones(len(index), 1))
 
     def pool(self, table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
         return _Pool.apply(table, index, weight)  # type: ignore[no-untyped-call]
 
 
-def as_tensors(value: Any) -> Any:
-    """An array, or a named tuple of them to any depth, as tensors that share its memory."""
-    return torch.from_numpy(value) if isinstance(value, np.ndarray) else type(value)(*map(as_tensors, value))
+class DeviceLearner(Learner):
+    def pool(self, table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+        if not index.shape[1]:  # which `embedding_bag` refuses
+            index, weight = index.new_zeros(len(index), 1), weight.new_zeros(len(index), 1)
+        return embedding_bag(index, table.float(), mode="sum", per_sample_weights=weight.float(), padding_idx=0)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dayzero.arrays import Array, Floats, Rows, kernel, known
+from dayzero.arrays import Array, Floats, Rows, kernel
 from dayzero.engine import Tokens
 from dayzero.feed.network import paper
 from dayzero.feed.network.auto import auto
@@ -33,8 +33,7 @@ class Scale(NamedTuple):
     factor: Floats
 
     @classmethod
-    def fit(cls, signals: Floats) -> Self:
-        sample = signals[:: max(len(signals) // 50_000, 1)]
+    def fit(cls, sample: Floats) -> Self:
         mean, spread = sample.mean(0, np.float64), sample.std(0, np.float64)
         # The floor keeps a signal that hardly varies from being blown up into noise.
         factor = 1 / np.maximum(spread, 0.05)
@@ -50,18 +49,12 @@ def standardise(signals: Floats, low: Floats, high: Floats, mean: Floats, factor
             signals[row, column] = (held - mean[column]) * factor[column]
 
 
-def id_bag(rows: Rows, count: int) -> Bag:
-    """Each row as a token of its own, for the first `count` rows."""
-    return Bag(known(rows, count)[:, None], np.ones((len(rows), 1), np.float32))
-
-
 class Network:
     def __init__(self, design: Design, weights: dict[str, Array], scales: tuple[Scale, Scale]) -> None:
         self.design, self.layers, self.scales = design, Layers(weights), scales
 
     def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats:
-        bag, ids = Bag(tokens.index, tokens.weight), id_bag(rows, self.design.sizes.items)
-        return paper.item_network(self.layers, self.design, bag, ids)
+        return paper.item_network(self.layers, self.design, Bag(tokens.index, tokens.weight), rows)
 
     def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
         """Uses up the inputs' signals."""

@@ -13,7 +13,7 @@ _AGE_AND_COUNTS = ITEM_SIGNALS.index("item_since_last")
 _RECENCY_GAIN = 4  # lets a few hundred steps learn weights that differ severalfold
 
 
-def item_network(net: Layers, design: Design, tokens: Bag, ids: Bag) -> Tensor:
+def item_network(net: Layers, design: Design, tokens: Bag, rows: Tensor) -> Tensor:
     """F(t), [items, width]: a feed-forward network over an item's tokens, with residual layers.
 
     With likes only, an item that was in training also has a token of its own, as co-occurrence is the main signal.
@@ -22,10 +22,16 @@ def item_network(net: Layers, design: Design, tokens: Bag, ids: Bag) -> Tensor:
     vector = net.embed("F.tokens", tokens, design.sizes.item_tokens, width)
     vector = vector + net.weight("F.bias", (width,), spread=0.05)
     if design.likes_only:
-        vector = vector + net.embed("F.ids", ids, design.sizes.items, width)
+        vector = vector + _own_vectors(net, "F.ids", rows, design.sizes.items, width)
     for layer in range(1, design.depth):
         vector = vector + net.relu(net.affine(f"F.{layer}", vector, width, gain=0.5))
     return vector
+
+
+def _own_vectors(net: Layers, name: str, rows: Tensor, count: int, width: int) -> Tensor:
+    """A learned vector for each of the first `count` rows, and 0 for any other."""
+    index = (rows * (rows < count))[:, None]
+    return net.embed(name, Bag(index, net.xp.ones_like(index, dtype=net.xp.float32)), count, width)
 
 
 def history_shares(net: Layers, design: Design, history: Tensor) -> Tensor:
@@ -104,6 +110,5 @@ def base(net: Layers, design: Design, vectors: Tensor, inputs: Inputs, ctr: bool
 
 def mf(net: Layers, design: Design, vectors: Tensor, inputs: Inputs) -> Tensor:
     """MF: PROD-BASE plus the inner product of F(t) and a vector learned for each training user."""
-    user = Bag(inputs.user[:, None], net.xp.ones_like(inputs.user[:, None], dtype=net.xp.float32))
-    taste = net.embed("users", user, design.sizes.users, design.settings.width)
+    taste = _own_vectors(net, "users", inputs.user, design.sizes.users, design.settings.width)
     return base(net, design, vectors, inputs, design.settings.ctr) + net.dot(net.rows(vectors, inputs.item), taste)

@@ -13,7 +13,7 @@ from dayzero.ratings.factors.ordinal import Thresholds
 from dayzero.ratings.factors.priors import count_features, set_features, token_features
 from dayzero.ratings.factors.rows import Evidence, add_fit, as_design, draw_rows
 from dayzero.ratings.factors.sampler import PERIODS, Sampler
-from dayzero.ratings.member import Asked, Tick, Training
+from dayzero.ratings.member import Asked, Steps, Training
 from dayzero.ratings.settings import RatingSettings
 from dayzero.ratings.workers import Workers
 
@@ -121,7 +121,7 @@ def _each(rows: Array) -> Rows:
     return np.arange(len(rows), dtype=np.int32)
 
 
-def fit_factors(training: Training, settings: RatingSettings, tick: Tick) -> Factors:
+def fit_factors(training: Training, settings: RatingSettings, steps: Steps) -> Factors:
     """Sample, and keep a running mean, so that memory does not grow with the number of sweeps."""
     training = training._replace(ratings=training.ratings.rated())
     mean, spread, values = standardise(training.ratings.value)
@@ -130,16 +130,13 @@ def fit_factors(training: Training, settings: RatingSettings, tick: Tick) -> Fac
         values = thresholds.score(training.ratings.value)
     sampler = Sampler(training, values, settings.rank + 1, settings.seed, thresholds if settings.ordinal else None)
     burn_in = min(settings.sweeps // 5, 20)
-    means: list[Floats] = []
+    means = [np.zeros_like(part) for part in _summary(sampler, None)]
     with Workers(settings.threads) as workers:
-        for sweep in range(settings.sweeps):
-            sampler.sweep(workers)
-            if sweep == burn_in:
-                means = _summary(sampler, None)
-            elif sweep > burn_in:
-                for running, new in zip(means, _summary(sampler, means[1]), strict=True):
-                    running += (new - running) / (sweep - burn_in + 1)
-            tick()
+        for done in steps(settings.sweeps, (lambda: [*sampler.arrays(), *means], sampler.random)):
+            sampler.sweep(done, workers)
+            if done >= burn_in:
+                for running, new in zip(means, _summary(sampler, means[1] if done > burn_in else None), strict=True):
+                    running += (new - running) / (done - burn_in + 1)
     users, items, by_token, by_count, by_rated_item, covariance, precision, penalties = means
     root = np.linalg.cholesky(covariance).astype(np.float32)
     noise = np.where(sampler.users.rated, 1 / precision, 0).astype(np.float32)
@@ -161,5 +158,5 @@ def _summary(sampler: Sampler, items_so_far: Floats | None) -> list[Floats]:
         *(vector @ turn for vector in vectors),
         turn.T @ users.spread.covariance @ turn,
         sampler.precision.copy(),
-        np.array([effect.penalty for effect in sampler.periods], np.float32),
+        sampler.penalties.astype(np.float32),
     ]

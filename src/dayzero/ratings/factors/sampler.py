@@ -34,6 +34,7 @@ _COMMON = 0.02
 """A token on more than this share of the items, such as a genre, is common."""
 _NOISE_DEGREES = 6
 """A user's noise starts as if from this many typical ratings."""
+_FIRST_PENALTY = 30.0
 _WARM_UP = 5
 """Sweeps with fixed covariances. Learned from the random start, they would shrink the factors to nothing."""
 _SHARPEST = 100.0
@@ -78,19 +79,27 @@ class Sampler:
         self.random = np.random.default_rng(seed)
         self.users, self.items = _sides(training, size)
         self.items.draws[:, 1:] = self.random.normal(0, 0.3, (training.items, size - 1))
-        self.periods = [Effect(periods(ratings.user, ratings.time, width), 30.0) for width in PERIODS]
+        self.penalties = np.full(len(PERIODS), _FIRST_PENALTY)
+        self._periods = [Effect(periods(ratings.user, ratings.time, width), _FIRST_PENALTY) for width in PERIODS]
         self.precision = np.full(ratings.users, 2, np.float32)
         """Of each user's noise. The blank row holds the typical one."""
         self.weight = self.precision[ratings.user]
         self._target = values
         """The ratings less the period biases."""
-        self._scores, self._thresholds = values, thresholds
+        self._scores, self._thresholds = values[: None if thresholds else 0].copy(), thresholds
         self._levels = training.scale.level(ratings.value)
-        self._sweeps = 0
 
-    def sweep(self, workers: Workers) -> None:
+    def arrays(self) -> list[Array]:
+        """All that a sweep changes."""
+        parts: list[Side | Regression] = [self.users, self.items, *self.users.groups, *self.items.groups]
+        vectors = [array for part in parts for array in (part.draws, part.means, part.spread.covariance)]
+        own = [self.users.prior, self.items.prior, self.penalties, self.precision, self.weight, self._target]
+        return [*vectors, *own, self._scores, *(effect.values for effect in self._periods)]
+
+    def sweep(self, done: int, workers: Workers) -> None:
+        """One more sweep, after `done` others."""
         users, items, random = self.users, self.items, self.random
-        settled = self._sweeps >= _WARM_UP
+        settled = done >= _WARM_UP
         self._draw_side(users, items, self._left_by(users.prior, items.draws), workers)
         users.draw_prior(random, settled)
         self._draw_side(items, users, self._left_by(users.draws, items.prior), workers)
@@ -104,7 +113,6 @@ class Sampler:
             residual = self._scores - mean
         self._target += residual
         self._draw_noise(residual)
-        self._sweeps += 1
 
     def _left_by(self, users: Floats, items: Floats) -> Floats:
         residual = self._target.copy()
@@ -118,11 +126,12 @@ class Sampler:
 
     def _draw_periods(self, residual: Floats) -> None:
         ones = np.ones_like(residual)
-        for effect in self.periods:
+        for number, effect in enumerate(self._periods):
+            effect.penalty = self.penalties[number]
             noise = self.random.standard_normal(len(effect.values), np.float32)
             effect.refit(residual, ones, self.weight, noise)
             squares = float(np.square(effect.values).sum())
-            effect.penalty = self.random.gamma(5 + len(effect.values) / 2) / (0.1 + squares / 2)
+            self.penalties[number] = self.random.gamma(5 + len(effect.values) / 2) / (0.1 + squares / 2)
 
     def _draw_noise(self, residual: Floats) -> None:
         """Each user's precision is gamma distributed around the typical one."""

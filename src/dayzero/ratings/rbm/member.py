@@ -1,6 +1,7 @@
 """A trained machine, and prediction from it."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dayzero.arrays import Floats, Rows, known
 from dayzero.engine import DAY
 from dayzero.errors import TrainingError
-from dayzero.ratings.member import Asked, Tick, Training
+from dayzero.ratings.member import Asked, Steps, Training
 from dayzero.ratings.rbm.training import Trainer, level_sharing, user_biases
 from dayzero.ratings.rbm.units import (
     Bias,
@@ -96,16 +97,19 @@ def _add(layer: Layer, hidden: Floats, copy: Rows, visible: Visible, logits: Flo
     add_logits(layer, np.append(firsts, len(copy)), visible, hidden[copy[firsts]], logits)
 
 
-def fit_machines(training: Training, settings: RatingSettings, stops: Sequence[int], tick: Tick) -> Iterator[Machine]:
+def fit_machines(training: Training, settings: RatingSettings, stops: Sequence[int], steps: Steps) -> list[Machine]:
     """One run of training, with a snapshot after each number of passes in `stops`."""
-    trainer = Trainer(training, settings)
+    trainer, last = Trainer(training, settings), max(stops)
+    early = {stop: [np.zeros_like(mean) for mean in trainer.means] for stop in stops if stop < last}
+    arrays = [*trainer.arrays(), *itertools.chain(*early.values())]
     with Workers(settings.threads) as workers:
-        for done in range(max(stops)):
-            trainer.run_pass(1 + done * settings.steps // max(stops), workers)
-            tick()
-            if done + 1 in stops:
-                arrays = trainer.means if done + 1 == max(stops) else [mean.copy() for mean in trainer.means]
-                yield _snapshot(trainer, arrays, training.scale, settings.but(passes=done + 1))
+        for done in steps(last, (lambda: arrays, trainer.random)):
+            trainer.run_pass(done, 1 + done * settings.steps // last, workers)
+            for kept, mean in zip(early.get(done + 1, ()), trainer.means, strict=False):
+                kept[:] = mean
+    return [
+        _snapshot(trainer, early.get(stop, trainer.means), training.scale, settings.but(passes=stop)) for stop in stops
+    ]
 
 
 def _snapshot(trainer: Trainer, arrays: list[Floats], scale: Scale, settings: RatingSettings) -> Machine:

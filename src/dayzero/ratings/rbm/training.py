@@ -11,7 +11,7 @@ from dayzero.ratings.member import Training
 from dayzero.ratings.rbm.learning import Crowding, Rates, average, learn_layer, learn_units
 from dayzero.ratings.rbm.units import Batch, Bias, Hidden, Layer, Softmax, Visible, contrast
 from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import FREQUENCIES, Offsets, cuts, offsets, periods, slots
+from dayzero.ratings.table import FREQUENCIES, Offsets, cuts, offsets, periods, slots, tallies
 from dayzero.ratings.workers import Ranges, Workers
 
 _PATIENCE = 200.0
@@ -29,7 +29,7 @@ def level_sharing(levels: Floats, share: float) -> Floats:
 
 def new_bias(slot: Rows, size: int, levels: int, rate: float, decay: float, shrinkage: float) -> Bias:
     """Zero biases. Shrinkage acts as the precision of a Gaussian prior, whatever the number of ratings."""
-    decays = (decay + shrinkage / np.bincount(slot, minlength=size).clip(1)).astype(np.float32)
+    decays = (decay + shrinkage / tallies(slot, size).clip(1)).astype(np.float32)
     return Bias(np.zeros((size, levels), np.float32), slot, rate / (1 + rate * decays), decays)
 
 
@@ -70,7 +70,7 @@ class Trainer:
         self.user_biases = user_biases(user, ratings.users, day, levels, settings)
         self.item_biases = _item_biases(item, training.items, frequency, levels, settings)
 
-        counts = np.bincount(self.visible.unit, minlength=ratings.users if transposed else training.items)
+        counts = tallies(self.visible.unit, ratings.users if transposed else training.items)
         self.layers = self._new_layer(counts, settings.hidden), self._new_layer(counts, settings.day_units)
         self.rates = (
             self._rates(counts, settings.rate, settings.decay),
@@ -82,7 +82,6 @@ class Trainer:
         self._live = [*self.layers[0], *self.layers[1], *(bias.values for bias in self.item_biases)]
         self.means = [array.copy() for array in self._live] if settings.averaging else self._live
         """Moving averages of both layers and both item biases: what a snapshot predicts from."""
-        self._passes = 0
         self._shares: dict[tuple[int, int], tuple[Ranges, Ranges]] = {}
 
     def _new_layer(self, counts: Array, hidden: int) -> Layer:
@@ -98,8 +97,12 @@ class Trainer:
         gain_rate = settings.frequency_weight_rate * settings.frequency_weights
         return Rates(rate, rate * settings.conditional, gain_rate, decays)
 
-    def run_pass(self, steps: int, workers: Workers) -> None:
-        """One pass of CD-`steps` over the mini-batches, in random order."""
+    def arrays(self) -> list[Array]:
+        """All that a pass changes."""
+        return [*self._live, *self.means, *(bias.values for bias in self.user_biases)]
+
+    def run_pass(self, done: int, steps: int, workers: Workers) -> None:
+        """One more pass, after `done` others, of CD-`steps` over the mini-batches in random order."""
         for number in self.random.permutation(len(self._batches)):
             batch, seed = self.batch(*self._batches[number]), int(self.random.integers(2**62))
             key = number, workers.threads
@@ -111,10 +114,9 @@ class Trainer:
             for hidden, rates in zip(batch.hidden, self.rates, strict=True):
                 learn_layer(hidden, batch.visible, batch.softmax.sampled, rates, self.crowding.patience)
         if self.settings.averaging:
-            kept = min(self.settings.averaging, self._passes / (self._passes + 3))
+            kept = min(self.settings.averaging, done / (done + 3))
             for mean, live in zip(self.means, self._live, strict=True):
                 workers.run(partial(average, mean.ravel(), live.ravel(), kept), workers.split(mean.size))
-        self._passes += 1
 
     def batch(self, first: int, last: int) -> Batch:
         """Cases `first:last`, as views of the training arrays."""

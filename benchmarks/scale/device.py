@@ -1,0 +1,56 @@
+"""Training rows a second on one device. `prepare` needs dayzero's dependencies; `run` only PyTorch, NumPy and Numba."""
+
+import argparse
+import itertools
+import math
+import time
+from pathlib import Path
+
+from dayzero.checkpoints import Checkpoints
+from dayzero.feed.network.training import Course
+from dayzero.feed.shelf import open_shelf
+from dayzero.job import Job
+
+WARM_UP_STEPS = 10
+
+
+def prepare(folder: Path, model: str, events: int, batch: int) -> None:
+    import dayzero as dz
+    from dayzero.data.dataset import read_dataset
+    from dayzero.data.options import DataOptions
+    from dayzero.feed import fitting
+    from dayzero.training import Training
+
+    log, items, _, _ = dz.simulate(events)
+    design, material = Training(read_dataset(log, items, None, DataOptions())).prepare(model, {"batch": batch})
+    folder.mkdir()
+    state, lessons = fitting.empty_state(design, material), fitting.choose_examples(design, material)
+    fitting.shelved(design, material, state, lessons, Job(checkpoints=Checkpoints(folder, math.inf)))
+
+
+def run(folder: Path, device: str) -> None:
+    """One epoch, with the loading of blocks and the assembly of batches. Each step waits for its loss."""
+    design, episodes = open_shelf(folder)
+    course = Course(design, episodes, Job(device=device))
+    for batch in itertools.islice(course.schedule.epochs(0), WARM_UP_STEPS):
+        course.trainer.step(batch)
+    began = time.perf_counter()
+    for batch in itertools.islice(course.schedule.epochs(0), course.schedule.per_epoch):
+        course.trainer.step(batch)
+    rate = sum(block.rows for block in episodes.older) / (time.perf_counter() - began)
+    print(f"{design.name} on {device}: {rate:,.0f} rows/s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("verb", choices=["prepare", "run"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="nlba")
+    parser.add_argument("--events", type=int, default=5_000_000)
+    parser.add_argument("--batch", type=int, default=32_768)
+    parser.add_argument("--device", default="cuda")
+    given = parser.parse_args()
+    if given.verb == "prepare":
+        prepare(given.folder, given.model, given.events, given.batch)
+    else:
+        run(given.folder, given.device)

@@ -1,0 +1,54 @@
+"""From raw files to a saved model at growing sizes: `auto`, one whole epoch, every core, at most 8 GB."""
+
+import argparse
+import json
+from pathlib import Path
+
+from benchmarks.common import print_table
+from benchmarks.scale import logs, watch
+
+CAP = 8
+ONE_EPOCH = ("--set", "epochs=1", "--set", "patience=1000", "--device", "cpu")
+
+
+def measure(root: Path, events: int, every_verb: bool) -> dict[str, str]:
+    folder, model = logs.impressions(root, events), root / "model.dz"
+    data = folder / "events", "--items", folder / "items.parquet"
+    fit = watch.run(["fit", *data, *ONE_EPOCH, "-o", model], root, CAP)
+    replay, closing = fit.marks["Replaying the log"], fit.marks["Learning the latest rows"]
+    trained = fit.marks["Training"]
+    stages = {
+        "Reading, features and sorting": replay[0],
+        "Replay": replay[-1] - replay[0],
+        "The epoch": trained[-1] - replay[-1],
+        "The latest rows": closing[-1] - trained[-1],
+        "Catalogue and saving": fit.seconds - closing[-1],
+    }
+    figures = {
+        "`fit`": f"{fit.seconds:,.0f} s",
+        "Time per event": f"{fit.seconds / events * 1e6:.1f} µs",
+        **{f"{name}, events/s": f"{round(events / seconds, -3):,.0f}" for name, seconds in stages.items()},
+        "Peak memory": f"{fit.peak:.1f} GB",
+        "Peak disk": f"{fit.disk:.1f} GB",
+        "Model file": f"{model.stat().st_size / 1e9:.2f} GB",
+    }
+    model.unlink()
+    if every_verb:
+        run = watch.run(
+            ["evaluate", *data, "--device", "cpu", "--json", "--predictions", root / "all.parquet"], root, CAP
+        )
+        auroc = json.loads(run.output)["metrics"]["auto"]["auroc"]["value"]
+        figures["`evaluate`, default settings"] = f"{run.seconds:,.0f} s, {run.peak:.1f} GB, AUROC {auroc:.3f}"
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where to keep the logs and work: 40 GB for the largest")
+    parser.add_argument("sizes", type=int, nargs="*", default=[10**6, 10**7, 10**8])
+    parser.add_argument("--evaluate", action="store_true", help="also run `evaluate`")
+    given = parser.parse_args()
+    measure(given.folder, 50_000, given.evaluate)  # so that no figure includes compiling
+    columns = [measure(given.folder, size, given.evaluate) for size in given.sizes]
+    rows = ([name, *(column[name] for column in columns)] for name in columns[0])
+    print_table("Impressions", ["", *(f"{size:,}" for size in given.sizes)], rows)

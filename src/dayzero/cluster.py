@@ -1,0 +1,69 @@
+"""A Ray cluster: the user's own, or a local one that talks to no other host."""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from dayzero.errors import ClusterError, InputError, import_extra
+from dayzero.temporary import TempFolder
+
+RESTARTS = 3
+"""How often work is started again after a worker dies."""
+_MOST_WORKERS = 4096
+_LONGEST_FOLDER = 40  # Ray puts sockets under it, and their paths are limited to 107 bytes
+_LOCAL_ONLY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Without this, Ray swaps a loopback address for the machine's own, and listens on every interface.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Even with reporting off, Ray asks the clouds' metadata addresses where it runs. No request passes this proxy.
+    "http_proxy": "off://",
+    "no_proxy": "127.0.0.1,localhost",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+}
+
+
+def check_workers(workers: int | None) -> int:
+    if not isinstance(workers, int) or not 0 < workers <= _MOST_WORKERS:
+        raise InputError(f"Give --workers a number from 1 to {_MOST_WORKERS:,}.")
+    if not importlib.util.find_spec("ray"):  # not imported yet, as it reads its settings then
+        import_extra("ray", "ray")
+    return workers
+
+
+@contextlib.contextmanager
+def cluster(workers: int, address: str | None, temp: TempFolder) -> Iterator[Any]:
+    """The `ray` module, connected. A connection that the program has already made is used as it is."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield sys.modules["ray"]
+        return
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_environment({"RAY_USAGE_STATS_ENABLED": "0"} if address else _LOCAL_ONLY))
+        ray, options = import_extra("ray", "ray"), dict[str, Any]()
+        if not address:
+            if len(str(folder := temp.new_path()).encode()) > _LONGEST_FOLDER:
+                folder = stack.enter_context(TempFolder("/tmp")).new_path()
+            options = {"num_cpus": workers, "include_dashboard": False, "_temp_dir": str(folder)}
+            options["_node_ip_address"] = "127.0.0.1"
+        try:
+            ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
+        except (ConnectionError, ValueError) as error:
+            raise ClusterError(f"Ray cannot be {f'reached at {address}' if address else 'started'}: {error}") from None
+        stack.callback(ray.shutdown)
+        yield ray
+
+
+@contextlib.contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

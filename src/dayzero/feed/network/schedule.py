@@ -1,0 +1,98 @@
+"""The order of training. Any step's batch follows from the seed alone, so a fit can resume at any step."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dayzero.arrays import Array, end_to_end
+from dayzero.feed.episodes import Block, Episodes, Shelved
+from dayzero.feed.network.batches import Batch, Dealer
+
+if TYPE_CHECKING:  # training must run without pydantic
+    from dayzero.feed.settings import FeedSettings
+
+_VALIDATION_ROWS, _VALIDATION_BATCH, _VALIDATION_RUN = 40_000, 4096, 64
+_OLDER, _MIXED, _SAMPLED = range(3)  # keep the random streams apart
+
+
+def batch_size(settings: "FeedSettings", rows: int) -> int:
+    """A hundred steps an epoch for a small log. A large one takes larger steps, which cost less a row."""
+    return min(settings.batch or int(np.clip(rows // 1000, 2048, 32_768)), max(rows // 100, 32))
+
+
+class Schedule:
+    """One worker's share of every step. Workers take different blocks."""
+
+    def __init__(self, settings: "FeedSettings", episodes: Episodes, dealer: Dealer, rank: int, workers: int) -> None:
+        self._settings, self._dealer, self._rank, self._workers = settings, dealer, rank, workers
+        self._size = -(-batch_size(settings, sum(block.rows for block in episodes.older)) // workers)
+        self._older, self._latest = episodes.older, episodes.latest
+        # The newest rows say most about the future, so they are learned last, beside as many older ones.
+        self._mixed = [
+            Shelved(latest.rows + min(latest.rows, older.rows), partial(self._mix, older, latest))
+            for latest, older in zip(episodes.latest, itertools.cycle(episodes.older))
+        ]
+        self.per_epoch, self.closing_steps = (
+            -(-sum(map(self._steps, blocks)) // workers) for blocks in (self._older, self._mixed)
+        )
+
+    def epochs(self, start: int) -> Iterator[Batch]:
+        """The older rows without end, from this step on."""
+        return self._batches(self._own(self._older), _OLDER, start)
+
+    def closing(self, start: int) -> Iterator[Batch]:
+        return itertools.islice(self._batches(self._own(self._mixed), _MIXED, start), self.closing_steps - start)
+
+    def validation(self) -> list[Batch]:
+        block = self._own(self._latest)[0].load()
+        block = block.take(block.shuffled(_VALIDATION_RUN, self._random(_SAMPLED))[: _VALIDATION_ROWS // self._workers])
+        held, rows = self._dealer.hold(block), np.arange(len(block.label))
+        parts = np.array_split(rows, max(round(len(rows) / _VALIDATION_BATCH), 1))
+        return [self._dealer.batch(held, self._dealer.hold(part), 0, 0) for part in parts]
+
+    def _own(self, blocks: Sequence[Shelved]) -> Sequence[Shelved]:
+        return blocks[self._rank % len(blocks) :: self._workers]
+
+    def _steps(self, block: Shelved) -> int:
+        return max(round(block.rows / self._size), 1)
+
+    def _random(self, *names: int) -> np.random.Generator:
+        return np.random.default_rng([self._settings.seed, self._rank, *names])
+
+    def _mix(self, older: Shelved, latest: Shelved) -> Block:
+        block = older.load()
+        block = block.take(block.shuffled(self._settings.block, self._random(_SAMPLED))[: latest.rows])
+        return end_to_end([block, latest.load()])
+
+    def _visits(self, blocks: Sequence[Shelved], stream: int, start: int) -> Iterator[tuple[Shelved, int, int]]:
+        """Each block in turn, with a seed and how many of its steps are already done."""
+        for epoch in itertools.count():
+            random = self._random(stream, epoch + 1)
+            for number, seed in zip(
+                random.permutation(len(blocks)), random.integers(2**62, size=len(blocks)), strict=True
+            ):
+                if start < (steps := self._steps(blocks[number])):
+                    yield blocks[number], int(seed), start
+                start = max(start - steps, 0)
+
+    def _batches(self, blocks: Sequence[Shelved], stream: int, start: int) -> Iterator[Batch]:
+        """The next block is loaded and shuffled on another thread."""
+
+        def loaded(shelved: Shelved, seed: int, done: int) -> tuple[Block, Array, list[tuple[int, tuple[int, int]]]]:
+            block, steps = shelved.load(), self._steps(shelved)
+            spans = itertools.pairwise(shelved.rows * step // steps for step in range(steps + 1))
+            order = block.shuffled(self._settings.block, np.random.default_rng(seed))
+            return block, order, list(enumerate(spans, seed))[done:]
+
+        visits, dealer = self._visits(blocks, stream, start), self._dealer
+        with ThreadPoolExecutor(1) as pool:
+            coming = pool.submit(loaded, *next(visits))
+            for visit in visits:
+                block, order, steps = coming.result()
+                coming, block, order = pool.submit(loaded, *visit), dealer.hold(block), dealer.hold(order)
+                for seed, (first, last) in steps:
+                    yield dealer.batch(block, order[first:last], self._settings.token_dropout, seed)

@@ -1,0 +1,34 @@
+"""Where and how a fit runs, as opposed to what it learns."""
+
+from dataclasses import dataclass, field
+
+from dayzero.checkpoints import Checkpoints
+from dayzero.engine import Progress
+from dayzero.errors import InputError
+from dayzero.progress import silent
+from dayzero.temporary import TempFolder
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Job:
+    progress: Progress = silent
+    temp: TempFolder = field(default_factory=TempFolder)
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
+    device: str = "auto"
+    workers: int | None = None
+    """Ray workers. None trains in this process."""
+    ray_address: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.device not in DEVICES:
+            raise InputError(f'There is no device "{self.device}". Choose from: {", ".join(DEVICES)}.')
+        if self.workers is not None or self.ray_address is not None:
+            from dayzero.cluster import check_workers
+
+            check_workers(self.workers)
+        elif self.device == "cuda":  # before the work, not after it
+            from dayzero.feed.network.device import chosen_device
+
+            chosen_device(self.device)

@@ -1,0 +1,82 @@
+"""Training and recommending on a real Ray cluster on this machine."""
+
+import os
+import signal
+import threading
+import time
+
+import polars as pl
+import psutil
+import pytest
+import requests
+from polars.testing import assert_frame_equal
+
+import dayzero as dz
+from dayzero import checkpoints, cluster
+from dayzero.temporary import TempFolder
+
+
+@pytest.fixture(scope="module")
+def ray():
+    with TempFolder() as temp, cluster.cluster(2, None, temp) as connected:
+        yield connected
+
+
+def ours():
+    return psutil.Process().children(recursive=True)
+
+
+def kill_one(title):
+    """Kill one of this test's own workers, which Ray names after their class."""
+    victim = max((each for each in ours() if title in "".join(each.cmdline()[:1])), key=psutil.Process.create_time)
+    os.kill(victim.pid, signal.SIGKILL)
+    return victim
+
+
+def test_the_local_cluster_keeps_to_this_machine(ray, monkeypatch):
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    listening = {each.laddr.ip for process in ours() for each in process.net_connections() if each.status == "LISTEN"}
+    assert listening
+    assert listening <= {"127.0.0.1", "::ffff:127.0.0.1"}
+    (reporter,) = (each for each in ours() if "--modules-to-load=UsageStatsHead" in each.cmdline())
+    monkeypatch.setattr(os, "environ", reporter.environ())
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_: pytest.fail("a request got past the proxy"))
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
+    with pytest.raises(requests.exceptions.InvalidProxyURL):
+        requests.get("http://metadata.invalid/")
+
+
+def test_two_workers_learn_as_one_process_does_though_one_dies(ray, planted, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0.5)
+    killed = []
+
+    def kill_after_a_checkpoint():
+        deadline = time.monotonic() + 120
+        while not list(tmp_path.glob("*/training")) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        killed.append(kill_one("RayTrainWorker"))
+
+    threading.Thread(target=kill_after_a_checkpoint, daemon=True).start()
+    model = dz.fit(planted.past, items=planted.items, workers=2, checkpoint=tmp_path, device="cpu")
+    assert killed
+    assert planted.auroc(model) == pytest.approx(planted.usual, abs=0.004)
+
+
+def test_recommend_gives_the_same_rows_though_a_worker_dies(ray, fitted, feed):
+    model, users = fitted(), feed.events["user"][:300].to_list()
+    blocks = model.recommend_all(users, 150, workers=2, max_age="30d")
+    first = next(blocks)
+    kill_one("_Replica")
+    assert_frame_equal(pl.concat([first, *blocks]), pl.concat(model.recommend_all(users, 150, max_age="30d")))
+
+
+def test_what_workers_cannot_do_is_refused(feed, ratings, fitted):
+    for options, message in (
+        ({"workers": 0}, "a number from 1"),
+        ({"ray_address": "127.0.0.1:1"}, "Give --workers"),
+        ({"workers": 2, "model": "trees"}, "for the engagement networks"),
+    ):
+        with pytest.raises(dz.InputError, match=message):
+            dz.fit(feed.events, **options)
+    with pytest.raises(dz.InputError, match="not a category"):
+        next(fitted().recommend_all(workers=2, where={"colour": "red"}))
