@@ -21,7 +21,7 @@ def training_rate(task: Task, model: str) -> float:
     design, material = Training(product.test_split(task).known, task.validate_from).prepare(model, {})
     lessons, job = fitting.choose_examples(design, material), Job(device="cpu")
     course = Course(design, fitting.in_memory(material, fitting.empty_state(design, material), lessons, job), job)
-    epoch = itertools.islice(course.schedule.epochs(0), course.schedule.per_epoch)
+    epoch = course.schedule.epochs(0, course.schedule.per_epoch)
     return lessons.older / cpu_seconds(lambda: [course.trainer.step(batch) for batch in epoch])
 
 

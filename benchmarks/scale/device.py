@@ -1,7 +1,6 @@
 """Training rows a second on one device. `prepare` needs dayzero's dependencies; `run` only PyTorch, NumPy and Numba."""
 
 import argparse
-import itertools
 import math
 import time
 from pathlib import Path
@@ -32,10 +31,10 @@ def run(folder: Path, device: str) -> None:
     """One epoch, with the loading of blocks and the assembly of batches. Each step waits for its loss."""
     design, episodes = open_shelf(folder)
     course = Course(design, episodes, Job(device=device))
-    for batch in itertools.islice(course.schedule.epochs(0), WARM_UP_STEPS):
+    for batch in course.schedule.epochs(0, WARM_UP_STEPS):
         course.trainer.step(batch)
     began = time.perf_counter()
-    for batch in itertools.islice(course.schedule.epochs(0), course.schedule.per_epoch):
+    for batch in course.schedule.epochs(0, course.schedule.per_epoch):
         course.trainer.step(batch)
     rate = sum(block.rows for block in episodes.older) / (time.perf_counter() - began)
     print(f"{design.name} on {device}: {rate:,.0f} rows/s")

@@ -26,7 +26,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Reordered sums let loops use SIMD. The flags that assume no NaN or infinity stay off.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 CACHE_LINE = 64
-_MOST_PREFETCHED = 8 * CACHE_LINE
+_MOST_PREFETCHED = 16 * CACHE_LINE
 
 
 def kernel(function: _Function) -> _Function:

@@ -59,7 +59,7 @@ class Checkpoints:
             file.write(json.dumps(facts).encode() + b"\n")
             file.writelines(map(as_bytes, parts))
         ended = time.monotonic()
-        self._due, self._long = ended + max(self._seconds, _WORK_PER_SAVE * (ended - began)), True
+        self._due, self._long = ended + max(self._seconds, 0 if last else _WORK_PER_SAVE * (ended - began)), True
 
     def steps(self, stage: str, total: int, arrays: Arrays, random: np.random.Generator) -> Iterator[int]:
         """`range(total)`, less the steps that were saved. A step may change only the arrays and the generator."""

@@ -63,7 +63,7 @@ def fit(
         if checkpoint is not None:
             kept = checkpoints_in(Path(checkpoint).absolute(), training.fingerprint(model, settings, job))
             job = replace(job, checkpoints=stack.enter_context(kept))
-        core = training.fit(model, settings, job)
+        core = training.fit(model, settings, job, last=True)
         del training  # which leaves room to pack the model
         packed = core.pack()
         core.version = packed[0]["version"] = model_file.fingerprint(*packed)

@@ -1,5 +1,6 @@
 """Which items each user has been shown, however long ago, so that `recommend` can leave them out."""
 
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,15 @@ class Seen:
     @classmethod
     def empty(cls) -> Self:
         return cls(np.zeros(1, np.int32), np.zeros((1, _WIDTH), np.int32))
+
+    @classmethod
+    def of_parts(cls, parts: Iterable[tuple[Rows, Rows]], pairs: int, users: int) -> Self:
+        """From users and items in parts, with room for all of them from the start."""
+        seen = cls(np.zeros(users, np.int32), np.zeros((pairs // (_WIDTH - 1) + users + 1, _WIDTH), np.int32))
+        seen._size = 1
+        for user, item in parts:
+            seen._size = _link(seen._newest, seen._links, seen._size, user, item)
+        return seen
 
     def add(self, users: Rows, items: Rows, item_count: int) -> None:
         self._newest = grown(self._newest, int(users.max(initial=0)) + 1)

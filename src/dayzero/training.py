@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from dayzero.arrays import as_bytes, flat
+from dayzero.arrays import Rows, as_bytes, flat
 from dayzero.catalogue import Catalogue
 from dayzero.contexts import Contexts
 from dayzero.core import Core
@@ -34,7 +34,9 @@ from dayzero.feed.network.network import HEADS
 from dayzero.feed.state.state import Extent
 from dayzero.ids import Ids
 from dayzero.job import Job
+from dayzero.listings import Listings
 from dayzero.roster import Roster
+from dayzero.seen import Seen
 from dayzero.settings import microseconds
 from dayzero.tasks import model_settings
 
@@ -72,13 +74,16 @@ class Training:
         self.summary = summarise(events, tally, self.items.listed, self.features, left_out)
         logger.info(in_words(self.summary))
 
-    def fit(self, model: str, settings: dict[str, Any], job: Job) -> Core:
+    def fit(self, model: str, settings: dict[str, Any], job: Job, last: bool = False) -> Core:
+        """After the `last` model no other can be fitted, as the items' tokens are let go to make room."""
         task, newest = self.events.task, self.tally.newest
         engine = (
             self._fit_ratings(model, settings, job)
             if task == "ratings"
             else feed.fit(*self.prepare(model, settings), job)
         )
+        if last:
+            self.items = replace(self.items, tokens=Tokens.blank(0))
         core = Core(task, engine, self._catalogue(), newest, {"model": model, **self.summary})
         core.add("item", *self.items.others, newest)
         core.add("user", *self.users.others, newest)
@@ -126,8 +131,7 @@ class Training:
         log, asked = Log(user, item, time, time, value, Tokens.blank(len(user))), None
         if self.asked is not None:
             rows = self._numbered(self.asked.lazy()).collect()
-            user, item, time = (rows[name].to_numpy(writable=True) for name in ("user", "item", "time"))
-            asked = Queries(user, item, time, Tokens.blank(len(rows)))
+            asked = Queries(*_users_and_items(rows), rows["time"].to_numpy(writable=True), Tokens.blank(len(rows)))
         chosen, vocabulary = model_settings("ratings", model, settings), len(self.items.features.vocabulary)
         return ratings.fit(model, chosen, log, self.items.tokens, vocabulary, len(self.users.ids) + 1, job, asked)
 
@@ -141,16 +145,17 @@ class Training:
     def _catalogue(self) -> Catalogue:
         """Made after training, as its Python strings take much memory."""
         items, tally = self.items, self.tally
-        catalogue = Catalogue(self.options, self.features, Ids(self.users.ids.to_list()), Ids(items.ids.to_list()))
-        listings, rows = catalogue.listings, items.rows(tally.items["item"])
-        listings.resize(len(catalogue.items))
-        listings.live[1 : len(catalogue.items)] = True
+        users, items, tally = self.users, self.items, self.tally
+        listings, rows = Listings.empty(), items.rows(tally.items["item"])
+        listings.resize(len(items.ids) + 1)
+        listings.live[1 : len(items.ids) + 1] = True
         listings.events[rows], listings.born[rows] = tally.items["events"], tally.items["first"]
         listings.describe(items.rows(items.listed.ids), items.listed, items.features, tally.newest)
-        for part in spool.parts(spool.mapped(self.events.rows, lambda rows: rows.select("user", "item"))):
-            user, item = (column.to_numpy(writable=True) for column in part)
-            catalogue.seen.add(user, item, len(catalogue.items))
-        return catalogue
+        parts = spool.parts(spool.mapped(self.events.rows, lambda rows: rows.select("user", "item")))
+        seen = Seen.of_parts(map(_users_and_items, parts), tally.events, len(users.ids) + 1)
+        return Catalogue(
+            self.options, self.features, Ids(users.ids.to_list()), Ids(items.ids.to_list()), listings, seen
+        )
 
 
 @dataclass(frozen=True)
@@ -162,8 +167,11 @@ class _Logs:
 
     def __iter__(self) -> Iterator[Log]:
         for part in spool.parts(self.events.rows):
-            user, item = (part[role].to_numpy(writable=True) for role in ("user", "item"))
-            yield as_log(part, user, item, self.contexts.of_rows(part, self.events.name))
+            yield as_log(part, *_users_and_items(part), self.contexts.of_rows(part, self.events.name))
+
+
+def _users_and_items(numbered: pl.DataFrame) -> tuple[Rows, Rows]:
+    return numbered["user"].to_numpy(writable=True), numbered["item"].to_numpy(writable=True)
 
 
 def check_job(task: str, model: str, job: Job) -> None:

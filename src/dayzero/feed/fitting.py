@@ -70,7 +70,8 @@ def _train(
 def empty_state(design: Design, material: Material) -> State:
     sizes, user_width = design.sizes, material.users.key.shape[1]
     state = State.empty(material.extent, material.item_slots, user_width, *state_needs(design), design.settings)
-    state.resize(sizes.users, sizes.items)
+    # Spare rows take no memory until they are used, and the first newcomer then need not copy every table.
+    state.resize(sizes.users * 3 // 2, sizes.items * 3 // 2)
     for rows in _item_rows(design):
         state.set_items(rows, material.items.take(rows), material.published[rows])
     state.set_users(np.arange(sizes.users, dtype=np.int32), material.users)
@@ -93,11 +94,11 @@ def shelved(design: Design, material: Material, state: State, lessons: Lessons, 
     writer = shelf.ShelfWriter(folder, shape, lessons.rows, lessons.older, design.sizes.users, job.workers or 1)
 
     def arrays() -> list[Array]:
-        return [*state.tables, *writer.arrays()]
+        return [*state.in_use(design.sizes.users, design.sizes.items).values(), *writer.arrays()]
 
     saved = (checkpoints.restore("the replay", arrays) or {"rows": 0})["rows"]
     where = (folder, "--checkpoint") if checkpoints.folder else (job.temp.parent, "--temp-dir")
-    states = 2 * sum(table.nbytes for table in state.tables) if checkpoints.folder and not saved else 0
+    states = 2 * sum(array.nbytes for array in arrays()) if checkpoints.folder and not saved else 0
     with room_for(writer.bytes_left() + states, *where), writer:
         backlog, done = Backlog(material.log), 0
         for examples in _slices(lessons):

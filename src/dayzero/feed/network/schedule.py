@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,16 @@ _VALIDATION_ROWS, _VALIDATION_BATCH, _VALIDATION_RUN = 40_000, 4096, 64
 _OLDER, _MIXED, _SAMPLED = range(3)  # keep the random streams apart
 
 
+class _Visit(NamedTuple):
+    block: Shelved
+    seed: int
+    steps: range
+    """Which of the block's steps to take."""
+
+
 def batch_size(settings: "FeedSettings", rows: int) -> int:
     """A hundred steps an epoch for a small log. A large one takes larger steps, which cost less a row."""
-    return min(settings.batch or int(np.clip(rows // 1000, 2048, 32_768)), max(rows // 100, 32))
+    return min(settings.batch or int(np.clip(rows // 1000, 2048, 16_384)), max(rows // 100, 32))
 
 
 class Schedule:
@@ -40,12 +47,12 @@ class Schedule:
             -(-sum(map(self._steps, blocks)) // workers) for blocks in (self._older, self._mixed)
         )
 
-    def epochs(self, start: int) -> Iterator[Batch]:
-        """The older rows without end, from this step on."""
-        return self._batches(self._own(self._older), _OLDER, start)
+    def epochs(self, start: int, stop: int) -> Iterator[Batch]:
+        """These steps of the passes over the older rows."""
+        return self._batches(self._visits(self._own(self._older), _OLDER, start, stop))
 
     def closing(self, start: int) -> Iterator[Batch]:
-        return itertools.islice(self._batches(self._own(self._mixed), _MIXED, start), self.closing_steps - start)
+        return self._batches(self._visits(self._own(self._mixed), _MIXED, start, self.closing_steps))
 
     def validation(self) -> list[Batch]:
         block = self._own(self._latest)[0].load()
@@ -68,31 +75,32 @@ class Schedule:
         block = block.take(block.shuffled(self._settings.block, self._random(_SAMPLED))[: latest.rows])
         return end_to_end([block, latest.load()])
 
-    def _visits(self, blocks: Sequence[Shelved], stream: int, start: int) -> Iterator[tuple[Shelved, int, int]]:
-        """Each block in turn, with a seed and how many of its steps are already done."""
-        for epoch in itertools.count():
-            random = self._random(stream, epoch + 1)
-            for number, seed in zip(
-                random.permutation(len(blocks)), random.integers(2**62, size=len(blocks)), strict=True
-            ):
-                if start < (steps := self._steps(blocks[number])):
-                    yield blocks[number], int(seed), start
-                start = max(start - steps, 0)
+    def _visits(self, blocks: Sequence[Shelved], stream: int, start: int, stop: int) -> Iterator[_Visit]:
+        before = 0
+        for epoch in itertools.count(1):
+            random = self._random(stream, epoch)
+            for number in random.permutation(len(blocks)):
+                if before >= stop:
+                    return
+                seed, steps = int(random.integers(2**62)), self._steps(blocks[number])
+                if wanted := range(max(start - before, 0), min(stop - before, steps)):
+                    yield _Visit(blocks[number], seed, wanted)
+                before += steps
 
-    def _batches(self, blocks: Sequence[Shelved], stream: int, start: int) -> Iterator[Batch]:
+    def _batches(self, visits: Iterator[_Visit]) -> Iterator[Batch]:
         """The next block is loaded and shuffled on another thread."""
 
-        def loaded(shelved: Shelved, seed: int, done: int) -> tuple[Block, Array, list[tuple[int, tuple[int, int]]]]:
-            block, steps = shelved.load(), self._steps(shelved)
-            spans = itertools.pairwise(shelved.rows * step // steps for step in range(steps + 1))
-            order = block.shuffled(self._settings.block, np.random.default_rng(seed))
-            return block, order, list(enumerate(spans, seed))[done:]
+        def loaded(visit: _Visit) -> tuple[_Visit, Block, Array]:
+            block = visit.block.load()
+            return visit, block, block.shuffled(self._settings.block, np.random.default_rng(visit.seed))
 
-        visits, dealer = self._visits(blocks, stream, start), self._dealer
         with ThreadPoolExecutor(1) as pool:
-            coming = pool.submit(loaded, *next(visits))
-            for visit in visits:
-                block, order, steps = coming.result()
-                coming, block, order = pool.submit(loaded, *visit), dealer.hold(block), dealer.hold(order)
-                for seed, (first, last) in steps:
-                    yield dealer.batch(block, order[first:last], self._settings.token_dropout, seed)
+            loads = (pool.submit(loaded, visit) for visit in visits)
+            coming = next(loads, None)
+            while coming:
+                visit, block, order = coming.result()
+                coming, block, order = next(loads, None), self._dealer.hold(block), self._dealer.hold(order)
+                size, steps = visit.block.rows, self._steps(visit.block)
+                for step in visit.steps:
+                    rows = order[size * step // steps : size * (step + 1) // steps]
+                    yield self._dealer.batch(block, rows, self._settings.token_dropout, visit.seed + step)

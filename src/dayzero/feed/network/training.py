@@ -1,6 +1,5 @@
 """Train a network: early stopping on the latest rows, then a last pass that includes them."""
 
-import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -58,7 +57,7 @@ class Course:
         per_epoch = self.schedule.per_epoch
         most = math.ceil(settings.epochs * max(per_epoch, _STEPS_PER_CHECK[0]))
         per_check = max(int(np.clip(per_epoch // 2, *_STEPS_PER_CHECK)), per_epoch // 20)
-        for batch in itertools.islice(self.schedule.epochs(trainer.steps), most - trainer.steps):
+        for batch in self.schedule.epochs(trainer.steps, most):
             trainer.step(batch)
             self._job.progress("Training", trainer.steps, most)
             if trainer.steps % per_check == 0 or trainer.steps == most:

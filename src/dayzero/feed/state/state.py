@@ -181,14 +181,22 @@ class State:
             table[rows] = table[0]
         return rows
 
-    def pack(self, users: int, items: int) -> dict[str, Array]:
-        """Plain arrays, without spare rows or empty slots. Records are given as their bytes, which saves a copy."""
-        tables, arrays = self.tables._asdict(), {}
-        for name in _HASHED:
-            arrays[f"{name}_used"] = used = tables[name]["key"] != 0
-            tables[name] = tables[name][used]
+    def in_use(self, users: int, items: int) -> dict[str, Array]:
+        """The tables without their spare rows."""
+        tables = self.tables._asdict()
         for role, rows in (("user", users), ("item", items)):
             tables |= {name: table[:rows] for name, table in self._per(role).items()}
+        return tables
+
+    def pack(self, users: int, items: int) -> dict[str, Array]:
+        """Plain arrays. Records are given as their bytes, and only a mostly empty table is copied, to shrink it."""
+        tables, arrays = self.in_use(users, items), {}
+        for name in _HASHED:
+            arrays[f"{name}_used"] = used = tables[name]["key"] != 0
+            if used.mean() < 0.5:
+                tables[name] = tables[name][used]
+            else:
+                used[:] = True
         return arrays | {name: table.view(np.uint8) if table.dtype.names else table for name, table in tables.items()}
 
     @classmethod

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dayzero.arrays import Floats, Rows, kernel
+from dayzero.arrays import Floats, Rows, kernel, prefetch_row
 from dayzero.ratings.rbm.units import Batch, Bias, Hidden, Levels, Visible
+from dayzero.ratings.table import Offsets
 
 
 class Rates(NamedTuple):
@@ -54,30 +55,45 @@ def _learn_weights(
     """W += rate (<v h>_data - <v h>_T) and D += rate (<h>_data - <h>_T) r, after weight decay."""
     (weights, conditional, bias, gain), _, start, data, model = hidden
     count, slowing = crowding.ratings, crowding.slowing
-    size, decayed = len(bias), np.zeros(last - first, np.bool_)
+    size, (order, copies) = len(bias), _by_unit(visible.unit, start, count, first, last)
+    for place, rating in enumerate(order):
+        unit, copy = visible.unit[rating], copies[place]
+        step = np.float32(rates.weights) * slowing[unit]
+        if not place or unit != visible.unit[order[place - 1]]:
+            following = visible.unit[order[min(place + count[unit], len(order) - 1)]]
+            prefetch_row(weights, following)
+            prefetch_row(conditional, following)
+            kept = np.float32(1 / (1 + step * count[unit] * rates.decay[unit]))
+            for level in range(weights.shape[1]):
+                for j in range(size):
+                    weights[unit, level, j] *= kept
+            for j in range(size):
+                conditional[unit, j] *= kept
+        seen, drawn, frequency = visible.level[rating], sampled[rating], visible.frequency[rating]
+        if seen >= 0:
+            for j in range(size):
+                weights[unit, seen, j] += step * gain[frequency, j] * data[copy, j]
+            for j in range(size):
+                weights[unit, drawn, j] -= step * gain[frequency, j] * model[copy, j]
+        step = np.float32(rates.conditional) * slowing[unit]
+        for j in range(size):
+            conditional[unit, j] += step * (data[copy, j] - model[copy, j])
+
+
+@kernel
+def _by_unit(units: Rows, start: Offsets, count: Rows, first: int, last: int) -> tuple[Rows, Rows]:
+    """The ratings of units `first:last` and their copies, with each unit's together, so its weights load once."""
+    places, size = np.full(last - first, -1, np.int32), 0
+    order, copies = np.empty(len(units), np.int32), np.empty(len(units), np.int32)
     for copy in range(len(start) - 1):
         for rating in range(start[copy], start[copy + 1]):
-            unit = visible.unit[rating]
-            if not first <= unit < last:
-                continue
-            step = np.float32(rates.weights) * slowing[unit]
-            if not decayed[unit - first]:
-                decayed[unit - first] = True
-                kept = np.float32(1 / (1 + step * count[unit] * rates.decay[unit]))
-                for level in range(weights.shape[1]):
-                    for j in range(size):
-                        weights[unit, level, j] *= kept
-                for j in range(size):
-                    conditional[unit, j] *= kept
-            seen, drawn, frequency = visible.level[rating], sampled[rating], visible.frequency[rating]
-            if seen >= 0:
-                for j in range(size):
-                    weights[unit, seen, j] += step * gain[frequency, j] * data[copy, j]
-                for j in range(size):
-                    weights[unit, drawn, j] -= step * gain[frequency, j] * model[copy, j]
-            step = np.float32(rates.conditional) * slowing[unit]
-            for j in range(size):
-                conditional[unit, j] += step * (data[copy, j] - model[copy, j])
+            unit = units[rating]
+            if first <= unit < last:
+                if places[unit - first] < 0:
+                    places[unit - first], size = size, size + count[unit]
+                order[places[unit - first]], copies[places[unit - first]] = rating, copy
+                places[unit - first] += 1
+    return order[:size], copies[:size]
 
 
 @kernel

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dayzero.arrays import Floats, Rows, kernel, step
+from dayzero.arrays import Floats, Rows, kernel, prefetch_row, step
 from dayzero.ratings.table import Bins, Offsets
 
 Levels = NDArray[np.int8]
 
+_AHEAD = 2  # ratings whose weights are on their way from memory
 _RUN = 128
 """Ratings that go through the whole chain together, so that their weights stay in the cache."""
 
@@ -95,7 +96,9 @@ def hidden_probabilities(layer: Layer, start: Offsets, visible: Visible, out: Fl
             out[copy, j] = bias[j]
         for rating in range(start[copy], start[copy + 1]):
             unit, level, frequency = units[rating], max(levels[rating], 0), frequencies[rating]
-            on = np.float32(levels[rating] >= 0)
+            on, ahead = np.float32(levels[rating] >= 0), min(rating + _AHEAD, len(units) - 1)
+            prefetch_row(weights[units[ahead]], max(levels[ahead], 0))
+            prefetch_row(conditional, units[ahead])
             for j in range(size):
                 out[copy, j] += on * weights[unit, level, j] * gain[frequency, j] + conditional[unit, j]
         for j in range(size):
@@ -114,8 +117,9 @@ def add_logits(layer: Layer, start: Offsets, visible: Visible, hidden: Floats, l
             if rating == start[copy] or frequency != frequencies[rating - 1]:
                 for j in range(size):
                     scaled[j] = hidden[copy, j] * gain[frequency, j]
-            unit = units[rating]
+            unit, ahead = units[rating], units[min(rating + _AHEAD, len(units) - 1)]
             for level in range(logits.shape[1]):
+                prefetch_row(weights[ahead], level)
                 total = np.float32(0)
                 for j in range(size):
                     total += scaled[j] * weights[unit, level, j]
