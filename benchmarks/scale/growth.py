@@ -11,7 +11,7 @@ CAP = 8
 ONE_EPOCH = ("--set", "epochs=1", "--set", "patience=1000", "--device", "cpu")
 
 
-def measure(root: Path, events: int, every_verb: bool) -> dict[str, str]:
+def measure(root: Path, events: int) -> dict[str, str]:
     folder, model = logs.impressions(root, events), root / "model.dz"
     data = folder / "events", "--items", folder / "items.parquet"
     fit = watch.run(["fit", *data, *ONE_EPOCH, "-o", model], root, CAP)
@@ -33,22 +33,29 @@ def measure(root: Path, events: int, every_verb: bool) -> dict[str, str]:
         "Model file": f"{model.stat().st_size / 1e9:.2f} GB",
     }
     model.unlink()
-    if every_verb:
-        run = watch.run(
-            ["evaluate", *data, "--device", "cpu", "--json", "--predictions", root / "all.parquet"], root, CAP
-        )
-        auroc = json.loads(run.output)["metrics"]["auto"]["auroc"]["value"]
-        figures["`evaluate`, default settings"] = f"{run.seconds:,.0f} s, {run.peak:.1f} GB, AUROC {auroc:.3f}"
     return figures
+
+
+def evaluate(root: Path, events: int) -> dict[str, str]:
+    """With default settings, and every prediction written."""
+    folder, predictions = logs.impressions(root, events), root / "predictions.parquet"
+    data = folder / "events", "--items", folder / "items.parquet"
+    run = watch.run(["evaluate", *data, "--device", "cpu", "--json", "--predictions", predictions], root, 2 * CAP)
+    predictions.unlink()
+    aurocs = {
+        f"AUROC of `{name}`": f"{own['auroc']['value']:.4f}" for name, own in json.loads(run.output)["metrics"].items()
+    }
+    return {"`evaluate`": f"{run.seconds:,.0f} s", "Peak memory": f"{run.peak:.1f} GB", **aurocs}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where to keep the logs and work: 40 GB for the largest")
+    parser.add_argument("folder", type=Path, help="where to keep the logs and work: 45 GB for the largest")
     parser.add_argument("sizes", type=int, nargs="*", default=[10**6, 10**7, 10**8])
-    parser.add_argument("--evaluate", action="store_true", help="also run `evaluate`")
+    parser.add_argument("--evaluate", action="store_true", help="measure `evaluate` instead")
     given = parser.parse_args()
-    measure(given.folder, 50_000, given.evaluate)  # so that no figure includes compiling
-    columns = [measure(given.folder, size, given.evaluate) for size in given.sizes]
+    work = evaluate if given.evaluate else measure
+    work(given.folder, 50_000)  # so that no figure includes compiling
+    columns = [work(given.folder, size) for size in given.sizes]
     rows = ([name, *(column[name] for column in columns)] for name in columns[0])
     print_table("Impressions", ["", *(f"{size:,}" for size in given.sizes)], rows)

@@ -20,6 +20,8 @@ from dayzero.temporary import room_for
 logger = logging.getLogger(__name__)
 SECONDS_BETWEEN = 60.0
 _WORK_PER_SAVE = 20  # so that saving takes at most a twentieth of the time
+DEFAULT_ENDING = ".checkpoint"
+"""Added to a model file's name to name its checkpoints' folder."""
 _ENDING = ".fit"
 
 Arrays = Callable[[], Sequence[Array]]
@@ -94,10 +96,10 @@ def checkpoints_in(folder: Path, job: str) -> Iterator[Checkpoints]:
         try:
             yield Checkpoints(own, SECONDS_BETWEEN)
         except BaseException as error:
-            over = isinstance(error, InputError | TrainingError) or len(list(own.iterdir())) == 1
+            over = isinstance(error, TrainingError) or len(list(own.iterdir())) == 1
             raise
         finally:
             if over:
                 shutil.rmtree(own)
-                with contextlib.suppress(OSError):  # unless it holds something else
+                if folder.name.endswith(DEFAULT_ENDING) and not any(folder.iterdir()):
                     folder.rmdir()

@@ -1,10 +1,8 @@
 """A Ray cluster: the user's own, or a local one that talks to no other host."""
 
 import contextlib
-import importlib.util
 import logging
 import os
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,31 +28,37 @@ _LOCAL_ONLY = {
 def check_workers(workers: int | None) -> int:
     if not isinstance(workers, int) or not 0 < workers <= _MOST_WORKERS:
         raise InputError(f"Give --workers a number from 1 to {_MOST_WORKERS:,}.")
-    if not importlib.util.find_spec("ray"):  # not imported yet, as it reads its settings then
-        import_extra("ray", "ray")
+    import_extra("ray", "ray")
     return workers
 
 
 @contextlib.contextmanager
 def cluster(workers: int, address: str | None, temp: TempFolder) -> Iterator[Any]:
     """The `ray` module, connected. A connection that the program has already made is used as it is."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield sys.modules["ray"]
-        return
+    ray, options = import_extra("ray", "ray"), dict[str, Any]()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_environment({"RAY_USAGE_STATS_ENABLED": "0"} if address else _LOCAL_ONLY))
-        ray, options = import_extra("ray", "ray"), dict[str, Any]()
-        if not address:
-            if len(str(folder := temp.new_path()).encode()) > _LONGEST_FOLDER:
-                folder = stack.enter_context(TempFolder("/tmp")).new_path()
-            options = {"num_cpus": workers, "include_dashboard": False, "_temp_dir": str(folder)}
-            options["_node_ip_address"] = "127.0.0.1"
-        try:
-            ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
-        except (ConnectionError, ValueError) as error:
-            raise ClusterError(f"Ray cannot be {f'reached at {address}' if address else 'started'}: {error}") from None
-        stack.callback(ray.shutdown)
+        if not ray.is_initialized():
+            if not address:
+                if len(os.fsencode(folder := temp.new_path())) > _LONGEST_FOLDER:
+                    folder = stack.enter_context(TempFolder("/tmp")).new_path()
+                options = {"num_cpus": workers, "include_dashboard": False, "_temp_dir": str(folder)}
+            stack.callback(ray.shutdown)
+            _connect(ray, address, options)
         yield ray
+
+
+def _connect(ray: Any, address: str | None, options: dict[str, Any]) -> None:
+    constants, is_local = ray._private.ray_constants, not address or address.startswith(("127.", "localhost:"))
+    before = constants.ENABLE_RAY_CLUSTER  # read from the environment once, at import
+    if is_local:
+        constants.ENABLE_RAY_CLUSTER, options = False, options | {"_node_ip_address": "127.0.0.1"}
+    try:
+        with _environment(_LOCAL_ONLY if is_local else {}):
+            ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise ClusterError(f"Ray cannot be {f'reached at {address}' if address else 'started'}: {error}") from None
+    finally:
+        constants.ENABLE_RAY_CLUSTER = before
 
 
 @contextlib.contextmanager

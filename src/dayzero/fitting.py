@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dayzero import model_file
-from dayzero.checkpoints import checkpoints_in
+from dayzero.checkpoints import DEFAULT_ENDING, checkpoints_in
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source
 from dayzero.data.times import Moment
@@ -16,9 +16,9 @@ from dayzero.progress import progress_bar
 from dayzero.recommender import Recommender
 from dayzero.settings import checked
 from dayzero.sources import read_sources
-from dayzero.tasks import model_settings
+from dayzero.tasks import check_job, model_settings
 from dayzero.temporary import TempFolder
-from dayzero.training import Training, check_job
+from dayzero.training import Training
 
 
 def fit(
@@ -51,7 +51,7 @@ def fit(
     data_options, settings = split_options(options)
     check_writable(output)
     if checkpoint is None and output is not None and (Path(output).is_file() or not Path(output).exists()):
-        checkpoint = f"{output}.checkpoint"
+        checkpoint = f"{output}{DEFAULT_ENDING}"
     with contextlib.ExitStack() as stack:
         temp = stack.enter_context(TempFolder(temp_dir))
         job = Job(stack.enter_context(progress_bar()), temp, device=device, workers=workers, ray_address=ray_address)

@@ -310,11 +310,10 @@ def load(path: PathLike, *, store: PathLike | None = None, **options: Any) -> Re
     With `store`, an SQLite file or a PostgreSQL URL, it is a `DurableRecommender`: every change is committed
     there first, and it follows the changes that others make.
     """
-    core = Core.unpack(*model_file.read(path))
     if store is None:
         if options:
             raise InputError(f"{', '.join(options)} needs a store.")
-        return Recommender(core)
+        return Recommender(Core.unpack(*model_file.read(path)))
     from dayzero.store.durable import DurableRecommender
 
-    return DurableRecommender(core, store, **options)
+    return DurableRecommender(path, store, **options)

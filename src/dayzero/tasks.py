@@ -7,6 +7,7 @@ from dayzero.data.events import Task
 from dayzero.engine import Engine
 from dayzero.errors import InputError
 from dayzero.feed import settings as feed
+from dayzero.job import Job
 from dayzero.ratings import settings as ratings
 from dayzero.settings import checked
 
@@ -26,6 +27,11 @@ def model_settings(task: Task, model: str, values: Mapping[str, Any]) -> Any:
     if model not in models:
         raise InputError(f'There is no model "{model}" for {task}. Choose from: {", ".join(models)}.')
     return checked(kind, values)
+
+
+def check_job(task: Task, model: str, job: Job) -> None:
+    if (job.workers or job.device == "cuda") and (task == "ratings" or model not in feed.NETWORKS):
+        raise InputError(f"--workers and --device cuda are for the engagement networks: {', '.join(feed.NETWORKS)}.")
 
 
 def baselines(task: Task, likes_only: bool) -> tuple[str, ...]:

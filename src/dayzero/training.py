@@ -30,7 +30,6 @@ from dayzero.errors import InputError
 from dayzero.feed import fitting as feed
 from dayzero.feed.material import Material
 from dayzero.feed.network.design import Design, Sizes
-from dayzero.feed.network.network import HEADS
 from dayzero.feed.state.state import Extent
 from dayzero.ids import Ids
 from dayzero.job import Job
@@ -172,11 +171,6 @@ class _Logs:
 
 def _users_and_items(numbered: pl.DataFrame) -> tuple[Rows, Rows]:
     return numbered["user"].to_numpy(writable=True), numbered["item"].to_numpy(writable=True)
-
-
-def check_job(task: str, model: str, job: Job) -> None:
-    if (job.workers or job.device == "cuda") and (task == "ratings" or model not in HEADS):
-        raise InputError(f"--workers and --device cuda are for the engagement networks: {', '.join(HEADS)}.")
 
 
 def _check_learnable(events: Events, tally: Tally, options: DataOptions, where: str) -> None:

@@ -88,6 +88,23 @@ def test_globs_and_partition_folders(feed, tmp_path):
         assert_frame_equal(dz.fit(tmp_path / source, model="popular").recommend("u1"), expected)
     with pytest.raises(dz.InputError, match=r"nothing-\*.parquet cannot be read"):
         dz.fit(tmp_path / "nothing-*.parquet")
+    feed.events.write_parquet(tmp_path / "log" / "backup.parquet")
+    with pytest.raises(dz.InputError, match="at different depths"):
+        dz.fit(tmp_path / "log")
+
+
+def test_only_folders_inside_the_log_are_columns(feed, tmp_path):
+    (folder := tmp_path / "user=me" / "_private" / "log").mkdir(parents=True)
+    feed.events.rename({"user": "userId"}).write_parquet(folder / "a.parquet")
+    for source in (folder, folder / "*.parquet"):
+        assert dz.fit(source, model="popular").describe()["users"] == feed.events["user"].n_unique()
+
+
+def test_too_many_rows_are_refused(feed, shrink, scatter, monkeypatch):
+    shrink()
+    monkeypatch.setattr("dayzero.data.events.MOST_ROWS", 1000)
+    with pytest.raises(dz.InputError, match="over 1,000 rows"):
+        dz.fit(scatter(feed.events))
 
 
 @pytest.mark.parametrize("options", [{}, {"sampling": "uniform"}, {"window": "2d"}, {"keep_skips": 0.2}], ids=str)

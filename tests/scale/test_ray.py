@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -68,6 +70,13 @@ def test_recommend_gives_the_same_rows_though_a_worker_dies(ray, fitted, feed):
     first = next(blocks)
     kill_one("_Replica")
     assert_frame_equal(pl.concat([first, *blocks]), pl.concat(model.recommend_all(users, 150, max_age="30d")))
+
+
+def test_the_command_joins_a_cluster_by_its_address(ray, fitted, tmp_path):
+    fitted().save(model := tmp_path / "model.dz")
+    options = "--user", "u1", "--workers", "1", "--ray-address", ray.get_runtime_context().gcs_address
+    printed = subprocess.check_output([sys.executable, "-m", "dayzero", "recommend", model, *options])
+    assert pl.read_csv(printed)["item"].equals(fitted().recommend("u1")["item"])
 
 
 def test_what_workers_cannot_do_is_refused(feed, ratings, fitted):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import dayzero as dz
-from dayzero import checkpoints, fitting
+from dayzero import checkpoints, fitting, model_file
 
 RATINGS = {"passes": 4, "sweeps": 12, "hidden": 4, "rank": 2}
 
@@ -46,7 +46,7 @@ def test_engagement_resumes_in_every_stage(feed, fit, shrink, scatter, tmp_path)
         done += resumed[:-1] if stop else resumed
         assert version == (None if stop else expected)
     assert len(done) <= len(steps) + len(stops)
-    assert not (tmp_path / "kept").exists()
+    assert not list((tmp_path / "kept").iterdir())
 
 
 @pytest.mark.parametrize("model", ["auto", "bellkor"])
@@ -100,4 +100,16 @@ cli.main()
     assert "Resuming training" in run(*command, "resumed.dz").err
     run(*command, "whole.dz")
     assert (tmp_path / "resumed.dz").read_bytes() == (tmp_path / "whole.dz").read_bytes()
+    assert dz.load("resumed.dz").version == dz.fit("log.parquet", epochs=0.5).version
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+def test_a_failed_save_loses_no_work(feed, fit, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise dz.InputError("No space left on device.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "write", full_disk)
+        with pytest.raises(dz.InputError):
+            fit(feed.events, model="lwa", epochs=0.2, output=tmp_path / "model.dz")
+    assert "Training" not in dict(fit(feed.events, model="lwa", epochs=0.2)[1])

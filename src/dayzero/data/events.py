@@ -23,6 +23,7 @@ from dayzero.temporary import TempFolder
 Task = Literal["engagement", "ratings"]
 CONTEXT = "context:"
 """Marks context columns, which may be called anything, apart from the log's own."""
+MOST_ROWS = 2_000_000_000
 _TEMPORARY_COPIES = 2  # the least that spooling and sorting need, against the source's size
 
 
@@ -72,10 +73,12 @@ def read_in_parts(
 
 def long_parts(source: Source, what: str, options: DataOptions, temp: TempFolder) -> Iterator[Table]:
     """The parts of a table that is to be spooled, with the checks that no part can make alone."""
-    units = set()
+    units, rows = set(), 0
     for number, table in enumerate(read_parts(source, what, options)):
         if number == 1:
             temp.check_room(_TEMPORARY_COPIES * sum(file.stat().st_size for file in files_of(Path(table.name))))
+        if (rows := rows + len(table.frame)) > MOST_ROWS:
+            raise InputError(f"{table.name} has over {MOST_ROWS:,} rows, which is the limit. Use its latest part.")
         if (name := table.find("time")) and table.frame[name].dtype.is_numeric() and table.frame[name].count():
             units.add(unix_unit(table.frame[name]))
             if len(units) > 1:

@@ -3,6 +3,7 @@
 import csv
 import glob
 import gzip
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
@@ -13,28 +14,35 @@ from dayzero.data import layouts, roles, spool
 from dayzero.data.options import DataOptions
 
 _SEPARATORS = ",;\t|"
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _HEADER_WITHIN = 50  # lines
 
 
 def files_of(path: Path) -> list[Path]:
     """The file, or the files under the folder or matching the glob. Hidden files and markers are left out."""
     if path.is_dir():
-        found = [each for each in path.rglob("*") if not _is_hidden(each.relative_to(path))]
+        found = list(path.rglob("*"))
     elif not path.exists() and (matches := glob.glob(str(path), recursive=True)):  # noqa: PTH207
-        found = [file for each in map(Path, matches) if not _is_hidden(Path(each.name)) for file in files_of(each)]
+        found = [each for match in map(Path, matches) for each in (match, *match.rglob("*"))]
     else:
         return [path]
-    return sorted({each for each in found if each.is_file()})
+    visible = {each for each in found if not any(name.startswith((".", "_")) for name in _below(path, each))}
+    files = sorted(filter(Path.is_file, visible))
+    if path.is_dir() and len({len(file.parts) for file in files}) > 1:  # such as a backup beside the log
+        raise ValueError("it holds files at different depths. Say which to read with a glob, such as '*.parquet'.")
+    return files
 
 
-def _is_hidden(path: Path) -> bool:
-    return any(part.startswith((".", "_")) for part in path.parts)
+def _below(path: Path, file: Path) -> tuple[str, ...]:
+    """The names that lead to a file from the folder, or from where the glob's pattern starts."""
+    fixed = path.parts if path.exists() else [*itertools.takewhile(lambda name: glob.escape(name) == name, path.parts)]
+    return file.parts[len(fixed) :]
 
 
 def read_path(path: Path, options: DataOptions) -> Iterator[tuple[pl.DataFrame, int]]:
     """The rows in parts, each with the number of its first. There is at least one, and only one unless it is large."""
-    files, held, number = files_of(path), list[pl.DataFrame](), 0
-    for frame, first in _frames(files, options, lone=files == [path]):
+    held, number = list[pl.DataFrame](), 0
+    for frame, first in _frames(path, options):
         held.append(frame)
         number = number or first
         # A part waits until the next is as large, as a few rows alone might not show how times are spelled.
@@ -47,19 +55,21 @@ def read_path(path: Path, options: DataOptions) -> Iterator[tuple[pl.DataFrame, 
     yield pl.concat(held or [pl.DataFrame()], how="diagonal_relaxed"), number or 1
 
 
-def _frames(files: list[Path], options: DataOptions, lone: bool) -> Iterator[tuple[pl.DataFrame, int]]:
+def _frames(path: Path, options: DataOptions) -> Iterator[tuple[pl.DataFrame, int]]:
     """Among several files, rows are numbered through all of them, and a folder such as day=5 is a column."""
     columns: set[str] = set()
-    for file in files:
-        folders = {} if lone else dict(part.split("=", 1) for part in file.parent.parts if "=" in part)
+    for file in files_of(path):
+        folders = dict(name.split("=", 1) for name in _below(path, file)[:-1] if "=" in name)
         for frame, first in _read_parquet(file) if _is_parquet(file) else [_read_text(file, options)]:
             if frame.width:
                 frame = frame.with_columns(
-                    pl.lit(unquote(value)).alias(name) for name, value in folders.items() if name not in frame.columns
+                    pl.lit(unquote(value)).replace(_NO_PARTITION, None).alias(name)
+                    for name, value in folders.items()
+                    if name not in frame.columns
                 )
                 if (columns := columns or set(frame.columns)) != set(frame.columns):
                     raise ValueError(f"its files have different columns, from {file.name} on. Name one, or a glob.")
-                yield frame, first if lone else 1
+                yield frame, first if file == path else 1
 
 
 def _is_parquet(path: Path) -> bool:

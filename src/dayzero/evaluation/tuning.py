@@ -18,8 +18,7 @@ from dayzero.evaluation.evaluating import replaying
 from dayzero.evaluation.metrics import Estimate, Resampler
 from dayzero.evaluation.ranking import TOP, Ranking
 from dayzero.evaluation.split import Split, at_time, split
-from dayzero.feed.network.network import HEADS
-from dayzero.feed.settings import PAPER_MODELS, FeedSettings
+from dayzero.feed.settings import NETWORKS, PAPER_MODELS, FeedSettings
 from dayzero.files import PathLike, check_writable, replacing
 from dayzero.fitting import split_options
 from dayzero.job import Job
@@ -94,8 +93,8 @@ def tune(
     data_options, fixed = split_options(options)
     checked(FeedSettings, fixed)
     before_test = split(read_dataset(events, items, users, data_options), test_from, None).known
-    if model not in HEADS or before_test.events.task != "engagement":
-        raise InputError(f"`tune` searches the engagement networks: {', '.join(HEADS)}.")
+    if model not in NETWORKS or before_test.events.task != "engagement":
+        raise InputError(f"`tune` searches the engagement networks: {', '.join(NETWORKS)}.")
     parts = (
         split(before_test, None, None)
         if validate_from is None

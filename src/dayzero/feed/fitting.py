@@ -26,7 +26,6 @@ from dayzero.temporary import room_for
 
 MOST_IN_MEMORY = 2**21  # training rows
 _ITEMS_AT_ONCE = 2**16
-_REPLAYING = "Replaying the log"
 
 
 def fit(design: Design, material: Material, job: Job) -> FeedModel:
@@ -128,7 +127,7 @@ def _replayed(state: State, backlog: Backlog, examples: Examples, lessons: Lesso
         for rows, reading in state.replay(log, queries.take(due)):
             for part, values in zip(whole, reading, strict=True):
                 part[due][rows] = values
-            job.progress(_REPLAYING, done + min(due.start + rows.stop, due.stop), lessons.rows)
+            job.progress("Replaying the log", done + min(due.start + rows.stop, due.stop), lessons.rows)
     context, offset = Bag(queries.context.index, queries.context.weight), examples.offset + np.float32(lessons.shift)
     return Block(queries.user, queries.item, context, whole, examples.label, offset)
 

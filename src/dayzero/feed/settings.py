@@ -8,7 +8,8 @@ from dayzero.settings import Duration, Settings
 
 PAPER_MODELS = ("lwa", "lwa-star", "nlba")
 CHEAP_BASELINES = ("popular", "user-rate")
-MODELS = ("auto", *PAPER_MODELS, *CHEAP_BASELINES, "base", "mf", "mf-deep", "trees")
+NETWORKS = ("auto", *PAPER_MODELS, "base", "mf", "mf-deep")
+MODELS = (*NETWORKS, *CHEAP_BASELINES, "trees")
 
 
 class FeedSettings(Settings):

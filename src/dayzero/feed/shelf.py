@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dayzero.arrays import Array, Rows, as_bytes, kernel
+from dayzero.chance import scramble
 from dayzero.feed.episodes import SCALE_SAMPLE, Block, Episodes, Shelved
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design, Sizes
 from dayzero.feed.network.network import Scale
-from dayzero.feed.state.chance import scramble
 from dayzero.feed.state.tables import Reading
 
 BLOCK_ROWS = 2**18

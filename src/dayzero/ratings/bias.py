@@ -11,6 +11,7 @@ from dayzero.arrays import Array, Floats, Rows, Times, known
 from dayzero.engine import DAY
 from dayzero.ratings.effects import Effect
 from dayzero.ratings.member import Asked, Steps, Training
+from dayzero.ratings.scale import standardise
 from dayzero.ratings.table import FREQUENCIES, Ratings, periods
 
 ROUNDS = 10
@@ -85,12 +86,6 @@ class _UserTerms:
 
     def gain(self, user: Rows, day: Rows) -> Floats:
         return 1 + self.scale.values[user] + self.day_scale.values[day]
-
-
-def standardise(values: Floats) -> tuple[float, float, Floats]:
-    """The mean, the standard deviation (1 if there is none) and the values in those units."""
-    mean, spread = float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1.0
-    return mean, spread, (values - mean) / spread
 
 
 def fit_baseline(training: Training, steps: Steps) -> Baseline:

@@ -55,6 +55,12 @@ def _level(edges: Floats, values: Floats) -> NDArray[np.int8]:
     return level
 
 
+def standardise(values: Floats) -> tuple[float, float, Floats]:
+    """The mean, the standard deviation (1 if there is none) and the values in those units."""
+    mean, spread = float(values.mean(dtype=np.float64)), float(values.std(dtype=np.float64)) or 1.0
+    return mean, spread, (values - mean) / spread
+
+
 def softmax(logits: Array) -> Array:
     odds: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dayzero import model_file
-from dayzero.core import Core
 from dayzero.errors import DayzeroError, StoreError
 from dayzero.files import PathLike
 from dayzero.store.durable import DurableRecommender
@@ -42,9 +40,7 @@ class Service:
         self.current.close()
 
     def _load(self) -> DurableRecommender:
-        core = Core.unpack(*model_file.read(self._path))
-        core.warm_up()
-        return DurableRecommender(core, self._store, **self._settings)
+        return DurableRecommender(self._path, self._store, warm=True, **self._settings)
 
     def _file_stamp(self) -> object:
         with contextlib.suppress(OSError):

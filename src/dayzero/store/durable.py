@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from dayzero import model_file
 from dayzero.core import Core
 from dayzero.data.entities import Entities
 from dayzero.data.tables import Source, Table, read_table
@@ -54,13 +55,18 @@ class DurableRecommender(Recommender):
     The default moment of a query is the clock, and one in the past is moved forward.
     """
 
-    def __init__(self, core: Core, store: PathLike, **settings: Any) -> None:
+    def __init__(self, path: PathLike, store: PathLike, warm: bool = False, **settings: Any) -> None:
+        """With `warm`, kernels are loaded now, so that no request waits for them."""
+        packed = model_file.read(path)
+        name, core = model_file.fingerprint(*packed), Core.unpack(*packed)
         super().__init__(core)
+        if warm:
+            core.warm_up()
         self._settings = checked(LiveSettings, settings)
         if core.options.text_encoder:  # now, or an item would be committed that could not be folded
             load_encoder(core.options.text_encoder)
         self.store = Store(store, core.task)
-        self.follower = Follower(core, self.store, self._lock)
+        self.follower = Follower(core, name, self.store, self._lock)
         self.store_is_up, self._closing = True, threading.Event()
         self._thread = threading.Thread(target=self._keep_up, name="dayzero-store", daemon=True)
         self._thread.start()

@@ -33,10 +33,13 @@ _SCORED = 64  # of them, the most that are scored first, to measure drift
 
 
 class Follower:
-    def __init__(self, core: Core, store: Store, lock: threading.RLock) -> None:
-        """`lock` is the one that queries on `core` hold."""
+    def __init__(self, core: Core, model: str, store: Store, lock: threading.RLock) -> None:
+        """`model` names the file that `core` came from, by its content, so that any release finds its snapshots.
+
+        `lock` is the one that queries on `core` hold.
+        """
         self.core, self.store, self._queries, self.following = core, store, lock, threading.RLock()
-        self._model = model_file.fingerprint(*core.pack())
+        self._model = model
         # A model that was fitted from files may have learned from events that the store holds too.
         self._learned_until = None if core.store == store.id else core.newest
         self._attached = store.attach(self._model)

@@ -5,12 +5,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dayzero.arrays import Floats, Rows, each_array, kernel
+from dayzero.chance import uniform
 from dayzero.feed.episodes import Block, Episodes
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Inputs
 from dayzero.feed.network.layers import Tensor
 from dayzero.feed.network.network import Scale, standardise
-from dayzero.feed.state.chance import uniform
 
 Tree = TypeVar("Tree")
 

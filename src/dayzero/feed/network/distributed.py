@@ -42,7 +42,10 @@ def train_on_ray(design: Design, folder: Path, job: Job) -> tuple[Network, list[
         try:
             trainer.fit()
         except TrainingFailedError as error:
-            raise ClusterError(f"Ray's workers failed {RESTARTS + 1} times. The last error: {error}") from None
+            raise ClusterError(
+                f"Ray's workers failed {RESTARTS + 1} times. Each needs dayzero installed, and must see {folder}. "
+                f"The last error: {error}"
+            ) from None
     outcome = json.loads((folder / "outcome.json").read_text())
     if "refusal" in outcome:
         raise TrainingError(outcome["refusal"])

@@ -7,7 +7,7 @@ chance J^r. So "what this user made of the most similar items" costs a few look-
 import numpy as np
 
 from dayzero.arrays import Array, kernel
-from dayzero.feed.state.chance import scramble
+from dayzero.chance import scramble
 
 BANDS = (2, 2, 2, 2, 4, 4, 4, 4, 10, 10)
 

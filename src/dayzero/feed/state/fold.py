@@ -3,9 +3,9 @@
 from typing import Any
 
 from dayzero.arrays import Floats, kernel, step
+from dayzero.chance import scramble
 from dayzero.engine import NEVER, Log, Queries
 from dayzero.feed.state import beliefs, counts, learners
-from dayzero.feed.state.chance import scramble
 from dayzero.feed.state.gaussian import nudge
 from dayzero.feed.state.history import read_history, update_history
 from dayzero.feed.state.learners import Scratch

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dayzero.arrays import Floats, step
-from dayzero.feed.state.chance import uniform
+from dayzero.chance import uniform
 
 SIZE = 8
 _CURVATURE = 0.2  # p (1 - p) of a typical event

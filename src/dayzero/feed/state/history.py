@@ -1,7 +1,7 @@
 """Each user's likes and skips, at most k of each (Vartak et al., section 3.2). Newest first; 0 is empty."""
 
 from dayzero.arrays import Rows, Times, step
-from dayzero.feed.state.chance import uniform
+from dayzero.chance import uniform
 
 WINDOW_POOL = 8
 """A uniform sample within an age window is drawn from the latest `WINDOW_POOL` * k events."""

@@ -7,13 +7,13 @@ from scipy.linalg import orthogonal_procrustes
 
 from dayzero.arrays import Array, Floats, Rows, known
 from dayzero.engine import Tokens
-from dayzero.ratings.bias import standardise
 from dayzero.ratings.effects import Effect
 from dayzero.ratings.factors.ordinal import Thresholds
 from dayzero.ratings.factors.priors import count_features, set_features, token_features
 from dayzero.ratings.factors.rows import Evidence, add_fit, as_design, draw_rows
 from dayzero.ratings.factors.sampler import PERIODS, Sampler
 from dayzero.ratings.member import Asked, Steps, Training
+from dayzero.ratings.scale import standardise
 from dayzero.ratings.settings import RatingSettings
 from dayzero.ratings.workers import Workers
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dayzero.arrays import Floats, Rows, kernel, prefetch_row, step
+from dayzero.chance import mixed
 from dayzero.ratings.table import Bins, Offsets
 
 Levels = NDArray[np.int8]
@@ -207,8 +208,6 @@ def _sample_hidden(chance: Floats, out: Floats, seed: int, first: int, last: int
 
 @step
 def _uniform(seed: int, index: int) -> np.float32:
-    """A hash (SplitMix64) in place of a stream, so that a draw does not depend on which thread makes it."""
-    bits = np.uint64(seed) * np.uint64(0xD1342543DE82EF95) + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    """A hash in place of a stream, so that a draw does not depend on which thread makes it."""
+    bits = mixed(index, np.uint64(seed) * np.uint64(0xD1342543DE82EF95))
     return np.float32(np.int32(bits >> np.uint64(40))) * np.float32(2.0**-24)
