@@ -16,7 +16,7 @@ from dayzero.cluster import cluster
 from dayzero.evaluation.metrics import Resampler
 from dayzero.temporary import TempFolder
 
-SEEDS, FEW_EPOCHS, MORE_EPOCHS, RECOMMENDED = 3, 0.5, 6.5, 10_000
+SEEDS, FEW_EPOCHS, MORE_EPOCHS, RECOMMENDED = 3, 0.5, 6.5, 5000
 
 
 def measure(task: Task, workers: int | None) -> list[str]:

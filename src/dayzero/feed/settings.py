@@ -49,7 +49,7 @@ class FeedSettings(Settings):
     token_dropout: float = Field(0.3, ge=0, lt=1)
     """The share of an item's tokens that is hidden at each training step."""
     batch: int | None = Field(None, ge=1)
-    """Rows in a step, over all workers. By default a thousandth of them, from 2,048 to 16,384. Small logs use fewer."""
+    """Rows in a step, for each worker. By default from 2,048 to 16,384, by the log's size. Small logs use fewer."""
     block: int = Field(32, ge=1)
     """Consecutive rows of one user that stay together in a batch. 1 shuffles single rows."""
     keep_skips: float = Field(1, gt=0, le=1)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # training must run without pydantic
     from dayzero.feed.settings import FeedSettings
 
 _VALIDATION_ROWS, _VALIDATION_BATCH, _VALIDATION_RUN = 40_000, 4096, 64
+_LEAST_BATCH, _LARGEST_BATCH = 2048, 16_384  # outside these, a row costs more
 _OLDER, _MIXED, _SAMPLED = range(3)  # keep the random streams apart
 
 
@@ -26,9 +27,10 @@ class _Visit(NamedTuple):
     """Which of the block's steps to take."""
 
 
-def batch_size(settings: "FeedSettings", rows: int) -> int:
-    """A hundred steps an epoch for a small log. A large one takes larger steps, which cost less a row."""
-    return min(settings.batch or int(np.clip(rows // 1000, 2048, 16_384)), max(rows // 100, 32))
+def batch_size(settings: "FeedSettings", rows: int, workers: int) -> int:
+    """One worker's rows in a step. A small log takes a hundred steps an epoch; a large one, larger steps."""
+    usual = max(min(rows // 1000, _LARGEST_BATCH) // workers, _LEAST_BATCH)
+    return min(settings.batch or usual, max(rows // (100 * workers), 32))
 
 
 class Schedule:
@@ -36,7 +38,7 @@ class Schedule:
 
     def __init__(self, settings: "FeedSettings", episodes: Episodes, dealer: Dealer, rank: int, workers: int) -> None:
         self._settings, self._dealer, self._rank, self._workers = settings, dealer, rank, workers
-        self._size = -(-batch_size(settings, sum(block.rows for block in episodes.older)) // workers)
+        self._size = batch_size(settings, sum(block.rows for block in episodes.older), workers)
         self._older, self._latest = episodes.older, episodes.latest
         # The newest rows say most about the future, so they are learned last, beside as many older ones.
         self._mixed = [
