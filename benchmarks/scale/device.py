@@ -17,14 +17,14 @@ def prepare(folder: Path, model: str, events: int, batch: int) -> None:
     import dayzero as dz
     from dayzero.data.dataset import read_dataset
     from dayzero.data.options import DataOptions
-    from dayzero.feed import fitting
+    from dayzero.feed import examples, fitting, replay
     from dayzero.training import Training
 
     log, items, _, _ = dz.simulate(events)
     design, material = Training(read_dataset(log, items, None, DataOptions())).prepare(model, {"batch": batch})
     folder.mkdir()
-    state, lessons = fitting.empty_state(design, material), fitting.choose_examples(design, material)
-    fitting.shelved(design, material, state, lessons, Job(checkpoints=Checkpoints(folder, math.inf)))
+    state, lessons = fitting.empty_state(design, material), examples.choose_examples(design, material)
+    replay.shelved(design, material, state, lessons, Job(checkpoints=Checkpoints(folder, math.inf)))
 
 
 def run(folder: Path, device: str) -> None:

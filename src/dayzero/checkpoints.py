@@ -43,7 +43,7 @@ class Checkpoints:
         with path.open("rb") as file:
             facts, parts = file.readline(), arrays()
             if not facts or path.stat().st_size != len(facts) + sum(part.nbytes for part in parts):
-                raise DiskError(f"The checkpoint {path} is damaged. Delete {self.folder} to start again.")
+                raise damaged(path)
             for part in parts:
                 file.readinto(as_bytes(part))
         logger.info(f"Resuming {stage} from its checkpoint.")
@@ -70,6 +70,10 @@ class Checkpoints:
         for step in range(saved["done"], total):
             yield step
             self.save(stage, arrays, {"done": step + 1, "random": random.bit_generator.state}, step + 1 == total)
+
+
+def damaged(path: Path) -> DiskError:
+    return DiskError(f"The checkpoint {path} is damaged. Delete {path.parent} to start again.")
 
 
 @contextlib.contextmanager

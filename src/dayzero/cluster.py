@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import socket
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from dayzero.temporary import TempFolder
 
 RESTARTS = 3
 """How often work is started again after a worker dies."""
-_MOST_WORKERS = 4096
+_MOST_WORKERS, _CONNECT_SECONDS = 4096, 10
 _LONGEST_FOLDER = 40  # Ray puts sockets under it, and their paths are limited to 107 bytes
 _LOCAL_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -25,10 +26,19 @@ _LOCAL_ONLY = {
 }
 
 
-def check_workers(workers: int | None) -> int:
+def check_cluster(workers: int | None, address: str | None) -> int:
+    """Refuse now what would fail after the work. Ray itself tries a wrong address for many minutes."""
     if not isinstance(workers, int) or not 0 < workers <= _MOST_WORKERS:
         raise InputError(f"Give --workers a number from 1 to {_MOST_WORKERS:,}.")
     import_extra("ray", "ray")
+    if address and address != "auto":
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+            raise InputError(f'--ray-address "{address}" is not HOST:PORT or auto.')
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        except OSError as error:
+            raise ClusterError(f"Ray cannot be reached at {address}: {error.strerror or error}.") from None
     return workers
 
 

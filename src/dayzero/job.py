@@ -25,9 +25,9 @@ class Job:
         if self.device not in DEVICES:
             raise InputError(f'There is no device "{self.device}". Choose from: {", ".join(DEVICES)}.')
         if self.workers is not None or self.ray_address is not None:
-            from dayzero.cluster import check_workers
+            from dayzero.cluster import check_cluster
 
-            check_workers(self.workers)
+            check_cluster(self.workers, self.ray_address)
         elif self.device == "cuda":  # before the work, not after it
             from dayzero.feed.network.device import chosen_device
 

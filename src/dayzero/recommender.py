@@ -13,12 +13,13 @@ import polars as pl
 
 from dayzero import model_file, selection
 from dayzero.arrays import Rows
-from dayzero.cluster import check_workers
+from dayzero.cluster import check_cluster
 from dayzero.core import Core
 from dayzero.data import spool
 from dayzero.data.entities import Entities, read_entities
-from dayzero.data.events import Events, Task, context_table, read_in_parts
+from dayzero.data.events import Events, Task, context_table
 from dayzero.data.pairs import Pairs
+from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import Moment, as_datetime, moment
 from dayzero.data.values import as_id, as_ids
@@ -170,7 +171,8 @@ class Recommender:
         else:
             listed("", k)  # so that a bad option is refused here
             options["at"] = as_datetime(self._moment(options.get("at")))
-            yield from recommend_on_ray(self._core, self._lock, blocks, k, options, check_workers(workers), ray_address)
+            workers = check_cluster(workers, ray_address)
+            yield from recommend_on_ray(self._core, self._lock, blocks, k, options, workers, ray_address)
 
     def predict(self, pairs: Source, *, events: Source | None = None, distribution: bool = False) -> pl.DataFrame:
         """The rows given, in order, plus `prediction`: the chance of a like, or the expected rating.

@@ -76,11 +76,10 @@ class Training:
     def fit(self, model: str, settings: dict[str, Any], job: Job, last: bool = False) -> Core:
         """After the `last` model no other can be fitted, as the items' tokens are let go to make room."""
         task, newest = self.events.task, self.tally.newest
-        engine = (
-            self._fit_ratings(model, settings, job)
-            if task == "ratings"
-            else feed.fit(*self.prepare(model, settings), job)
-        )
+        if task == "ratings":
+            engine = self._fit_ratings(model, settings, job)
+        else:
+            engine = feed.fit(*self.prepare(model, settings), job)
         if last:
             self.items = replace(self.items, tokens=Tokens.blank(0))
         core = Core(task, engine, self._catalogue(), newest, {"model": model, **self.summary})
@@ -143,7 +142,6 @@ class Training:
 
     def _catalogue(self) -> Catalogue:
         """Made after training, as its Python strings take much memory."""
-        items, tally = self.items, self.tally
         users, items, tally = self.users, self.items, self.tally
         listings, rows = Listings.empty(), items.rows(tally.items["item"])
         listings.resize(len(items.ids) + 1)

@@ -11,7 +11,7 @@ import dayzero as dz
 from dayzero.arrays import each_array, flat
 from dayzero.data.dataset import read_dataset
 from dayzero.data.options import DataOptions
-from dayzero.feed import examples, fitting, shelf
+from dayzero.feed import examples, fitting, replay, shelf
 from dayzero.feed.network import device as devices
 from dayzero.feed.network.batches import Dealer
 from dayzero.feed.network.learning import DeviceLearner
@@ -38,7 +38,7 @@ def prepared(feed):
         data = read_dataset(log, feed.items, users, DataOptions(context="hour", **options))
         design, material = Training(data).prepare(model, {"epochs": 0.3})
         lessons = examples.choose_examples(design, material)
-        return fitting.shelved(design, material, fitting.empty_state(design, material), lessons, job)
+        return replay.shelved(design, material, fitting.empty_state(design, material), lessons, job)
 
     return prepare
 

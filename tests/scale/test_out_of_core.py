@@ -24,7 +24,7 @@ from dayzero.data.events import Events
 from dayzero.data.options import DataOptions
 from dayzero.engine import Log, Tokens
 from dayzero.evaluation import split
-from dayzero.feed import examples, fitting, shelf
+from dayzero.feed import examples, fitting, replay, shelf
 from dayzero.job import Job
 from dayzero.temporary import TempFolder
 from dayzero.training import Training
@@ -102,7 +102,7 @@ def test_only_folders_inside_the_log_are_columns(feed, tmp_path):
 
 def test_too_many_rows_are_refused(feed, shrink, scatter, monkeypatch):
     shrink()
-    monkeypatch.setattr("dayzero.data.events.MOST_ROWS", 1000)
+    monkeypatch.setattr("dayzero.data.streaming.MOST_ROWS", 1000)
     with pytest.raises(dz.InputError, match="over 1,000 rows"):
         dz.fit(scatter(feed.events))
 
@@ -112,9 +112,9 @@ def test_blocks_on_disk_hold_the_rows_of_memory(feed, shrink, options):
     data, job = read_dataset(awkward(feed.events), feed.items, None, DataOptions(context="Slot")), Job()
     design, material = Training(data).prepare("auto", {"history": 5, **options})
     lessons = examples.choose_examples(design, material)
-    expected = fitting.in_memory(material, fitting.empty_state(design, material), lessons, job)
+    expected = replay.in_memory(material, fitting.empty_state(design, material), lessons, job)
     shrink(episodes=True)
-    _, found = shelf.open_shelf(fitting.shelved(design, material, fitting.empty_state(design, material), lessons, job))
+    _, found = shelf.open_shelf(replay.shelved(design, material, fitting.empty_state(design, material), lessons, job))
 
     def rows(blocks):
         arrays = flat(end_to_end([block.load() for block in blocks]))
@@ -132,7 +132,7 @@ def test_one_busy_user_does_not_fill_a_block(feed, shrink):
     shrink(episodes=True)
     design, material = Training(data).prepare("nlba", {})
     lessons, job = examples.choose_examples(design, material), Job()
-    _, found = shelf.open_shelf(fitting.shelved(design, material, fitting.empty_state(design, material), lessons, job))
+    _, found = shelf.open_shelf(replay.shelved(design, material, fitting.empty_state(design, material), lessons, job))
     assert max(block.rows for block in found.older) < 2 * shelf.BLOCK_ROWS
 
 

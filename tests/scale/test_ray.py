@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -83,9 +84,13 @@ def test_what_workers_cannot_do_is_refused(feed, ratings, fitted):
     for options, message in (
         ({"workers": 0}, "a number from 1"),
         ({"ray_address": "127.0.0.1:1"}, "Give --workers"),
+        ({"workers": 2, "ray_address": "head"}, "not HOST:PORT"),
         ({"workers": 2, "model": "trees"}, "for the engagement networks"),
     ):
         with pytest.raises(dz.InputError, match=message):
             dz.fit(feed.events, **options)
+    with socket.socket() as deaf, pytest.raises(dz.ClusterError, match="cannot be reached"):  # noqa: PT012
+        deaf.bind(("127.0.0.1", 0))
+        dz.fit("never read", workers=2, ray_address=f"127.0.0.1:{deaf.getsockname()[1]}")
     with pytest.raises(dz.InputError, match="not a category"):
         next(fitted().recommend_all(workers=2, where={"colour": "red"}))

@@ -69,9 +69,11 @@ def test_other_data_or_settings_start_again(feed, fit, tmp_path):
         assert [path.name for path in (tmp_path / "kept").iterdir()] == ["mine.fit"]
 
 
-def test_a_damaged_checkpoint_is_refused(feed, fit, tmp_path):
+@pytest.mark.parametrize("name", ["training", "block-1.rows"])
+def test_a_damaged_checkpoint_is_refused(feed, fit, shrink, tmp_path, name):
+    shrink(episodes=True)
     fit(feed.events, ("Training", 9), model="lwa")
-    (path,) = tmp_path.rglob("training")
+    (path,) = tmp_path.rglob(name)
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(dz.DiskError, match="is damaged"):
         fit(feed.events, model="lwa")

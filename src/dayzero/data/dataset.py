@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from dayzero.data.entities import Entities, read_entities
-from dayzero.data.events import Events, read_in_parts, read_log
+from dayzero.data.events import Events, read_log
 from dayzero.data.options import DataOptions
 from dayzero.data.roles import plain
+from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source
 from dayzero.errors import InputError
 from dayzero.temporary import TempFolder

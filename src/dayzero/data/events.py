@@ -1,30 +1,24 @@
 """The log: one checked table of who was shown what, when, and how it went."""
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
 from dayzero.arrays import Rows
 from dayzero.data import spool, values
-from dayzero.data.formats import files_of
 from dayzero.data.options import DataOptions
-from dayzero.data.tables import Source, Table, read_parts
-from dayzero.data.times import times, unix_unit
+from dayzero.data.tables import Table
+from dayzero.data.times import times
 from dayzero.engine import Log, Tokens
 from dayzero.errors import InputError
 from dayzero.settings import microseconds
-from dayzero.temporary import TempFolder
 
 Task = Literal["engagement", "ratings"]
 CONTEXT = "context:"
 """Marks context columns, which may be called anything, apart from the log's own."""
-MOST_ROWS = 2_000_000_000
-_TEMPORARY_COPIES = 2  # the least that spooling and sorting need, against the source's size
 
 
 @dataclass(frozen=True)
@@ -60,33 +54,6 @@ class Events:
         context = [name for name in self.rows.columns if name.startswith(CONTEXT)]
         order = dict.fromkeys([*first, "known_at", "user", "item", "value", "time", *context])
         return replace(self, rows=self.rows.sort(*order))
-
-
-def read_in_parts(
-    source: Source, what: str, options: DataOptions, read: Callable[[Table], Events], temp: TempFolder
-) -> Events:
-    """Events of any number, checked by `read` a part at a time."""
-    parts = map(read, long_parts(source, what, options, temp))
-    first = next(parts)
-    return replace(first, rows=spool.gathered((each.frame for each in itertools.chain([first], parts)), temp))
-
-
-def long_parts(source: Source, what: str, options: DataOptions, temp: TempFolder) -> Iterator[Table]:
-    """The parts of a table that is to be spooled, with the checks that no part can make alone."""
-    units, rows = set(), 0
-    for number, table in enumerate(read_parts(source, what, options)):
-        if number == 1:
-            temp.check_room(_TEMPORARY_COPIES * sum(file.stat().st_size for file in files_of(Path(table.name))))
-        if (rows := rows + len(table.frame)) > MOST_ROWS:
-            raise InputError(f"{table.name} has over {MOST_ROWS:,} rows, which is the limit. Use its latest part.")
-        if (name := table.find("time")) and table.frame[name].dtype.is_numeric() and table.frame[name].count():
-            units.add(unix_unit(table.frame[name]))
-            if len(units) > 1:
-                raise InputError(
-                    f"{table.name}: {name} looks like Unix time in one unit at first, and in another from about "
-                    f"row {table.numbers[0]:,}. Write it as dates, or in one unit."
-                )
-        yield table
 
 
 def as_log(frame: pl.DataFrame, user: Rows, item: Rows, context: Tokens) -> Log:

@@ -7,8 +7,9 @@ import polars as pl
 import polars.selectors as cs
 
 from dayzero.data import spool
-from dayzero.data.events import long_parts, read_pairs
+from dayzero.data.events import read_pairs
 from dayzero.data.options import DataOptions
+from dayzero.data.streaming import long_parts
 from dayzero.data.tables import Source, Table, name_of
 from dayzero.temporary import TempFolder
 

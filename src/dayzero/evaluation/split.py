@@ -8,7 +8,8 @@ import polars as pl
 from dayzero.arrays import Array
 from dayzero.data import spool
 from dayzero.data.dataset import Dataset
-from dayzero.data.events import Events, read_events, read_in_parts, read_pairs
+from dayzero.data.events import Events, read_events, read_pairs
+from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source, Table
 from dayzero.data.times import Moment, as_datetime, moment
 from dayzero.errors import InputError

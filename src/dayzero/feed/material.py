@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dayzero.arrays import Times
 from dayzero.data.options import Kind
 from dayzero.engine import Log, Tokens
+from dayzero.feed.network.bags import Bag
 from dayzero.feed.state.state import Extent
 
 
@@ -25,3 +26,7 @@ class Material:
     users: Tokens
     validate_from: int | None
     live_window: int
+
+    def bags(self) -> tuple[Bag, Bag]:
+        """The tokens of the items and of the users, as the networks take them."""
+        return Bag(self.items.index, self.items.weight), Bag(self.users.index, self.users.weight)

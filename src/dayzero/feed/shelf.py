@@ -16,6 +16,7 @@ import numpy as np
 
 from dayzero.arrays import Array, Rows, as_bytes, kernel
 from dayzero.chance import scramble
+from dayzero.checkpoints import damaged
 from dayzero.feed.episodes import SCALE_SAMPLE, Block, Episodes, Shelved
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Design, Sizes
@@ -85,6 +86,13 @@ class ShelfWriter:
 
     def __exit__(self, *_: object) -> None:
         self._pool.shutdown()
+
+    def check(self) -> None:
+        """Refuse a checkpoint whose blocks were cut off or deleted."""
+        for (number, kind), size in np.ndenumerate(self._trail.sizes * [self._shape.record().itemsize, 4]):
+            path = _path(self._folder, number, kind)
+            if size > (path.stat().st_size if path.exists() else 0):
+                raise damaged(path)
 
     def add(self, block: Block) -> None:
         """The block is written on another thread, while the next is made."""
