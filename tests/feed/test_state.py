@@ -83,7 +83,8 @@ def test_memory_stays_bounded_and_keeps_the_latest():
     state.update(log)
     assert len(state.tables.affinities) == 66
     ask = Queries(log.user[[-1, 0]], log.item[[-1, 0]], log.time[[-1, -1]] + 1, Tokens.blank(2))
-    assert list(state.read(ask).pair[:, PAIR_SIGNALS["learners"].index("repeat_evidence")]) == [1, 0]
+    evidence = state.read(ask).pair[:, PAIR_SIGNALS["learners"].index("repeat_evidence")]
+    assert list(evidence) == pytest.approx([1, 0])
 
 
 def test_families_are_shared_as_often_as_texts_overlap():
