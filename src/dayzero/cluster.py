@@ -14,7 +14,7 @@ RESTARTS = 3
 """How often work is started again after a worker dies."""
 _MOST_WORKERS, _CONNECT_SECONDS = 4096, 10
 _LONGEST_FOLDER = 40  # Ray puts sockets under it, and their paths are limited to 107 bytes
-_LOCAL_ONLY = {
+_LOCAL_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Without this, Ray swaps a loopback address for the machine's own, and listens on every interface.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -23,6 +23,8 @@ _LOCAL_ONLY = {
     "no_proxy": "127.0.0.1,localhost",
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
+    # Ray lowers its workers' priority by 15, which all but stops them on a busy machine.
+    "RAY_worker_niceness": "0",
 }
 
 
@@ -63,7 +65,7 @@ def _connect(ray: Any, address: str | None, options: dict[str, Any]) -> None:
     if is_local:
         constants.ENABLE_RAY_CLUSTER, options = False, options | {"_node_ip_address": "127.0.0.1"}
     try:
-        with _environment(_LOCAL_ONLY if is_local else {}):
+        with _environment(_LOCAL_SETTINGS if is_local else {}):
             ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise ClusterError(f"Ray cannot be {f'reached at {address}' if address else 'started'}: {error}") from None

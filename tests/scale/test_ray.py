@@ -49,6 +49,10 @@ def test_the_local_cluster_keeps_to_this_machine(ray, monkeypatch):
         requests.get("http://metadata.invalid/")
 
 
+def test_local_workers_have_the_priority_of_the_program(ray):
+    assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
+
+
 def test_two_workers_learn_as_one_process_does_though_one_dies(ray, planted, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN", 0.5)
     killed = []
