@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import subprocess
@@ -47,6 +48,16 @@ def test_fit_then_predict_reproduces_evaluate(run, files, feed):
     first, second = pl.read_parquet("p.parquet"), pl.read_ndjson("q.jsonl")
     assert first.drop("prediction").equals(feed.future.drop("label"))
     assert_allclose(first["prediction"], second["prediction"], atol=1e-5)
+
+
+def test_recommending_for_everyone_shows_progress(run, fitted, monkeypatch):
+    reports, model = [], fitted()
+    monkeypatch.setattr("dayzero.progress.progress_bar", lambda: contextlib.nullcontext(lambda *at: reports.append(at)))
+    model.save("m.dz")
+    run("recommend", "m.dz", "-k", 200, "-o", "all.parquet")
+    users = pl.read_parquet("all.parquet")["user"].n_unique()
+    assert len(reports) > 1
+    assert reports[-1] == ("Recommending", users, users)
 
 
 def test_recommend_and_inspect(run, files, fitted):

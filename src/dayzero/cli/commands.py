@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -156,7 +156,8 @@ def recommend(
         recommender.catch_up(events)
     only = {"where": {name: each.split("|") for name, each in key_values(where, "--where").items()}, "max_age": max_age}
     query: dict[str, Any] = {"context": key_values(context, "--context"), "at": at, **only}
-    _write(recommender.recommend_all(user or None, k, workers=workers, ray_address=ray_address, **query), output)
+    blocks = recommender.recommend_all(user or None, k, workers=workers, ray_address=ray_address, **query)
+    _write(_counted(blocks, recommender.describe()["known_users"]) if output and not user else blocks, output)
 
 
 def explain(
@@ -188,6 +189,16 @@ def _load(model: Path, items: Path | None, users: Path | None) -> "dz.Recommende
     if users:
         recommender.add_users(users)
     return recommender
+
+
+def _counted(blocks: "Iterable[pl.DataFrame]", users: int) -> "Iterator[pl.DataFrame]":
+    from dayzero.progress import progress_bar
+
+    with progress_bar() as progress:
+        done = 0
+        for block in blocks:
+            progress("Recommending", done := done + block["user"].n_unique(), users)
+            yield block
 
 
 def _write(blocks: "Iterable[pl.DataFrame]", path: Path | None) -> None:
