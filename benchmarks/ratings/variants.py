@@ -43,7 +43,7 @@ def bellkor_members(task: Task) -> Iterator[tuple[str, str]]:
     history = History.of(training.ratings)
     history.resize(task.users)
     for run in plan("bellkor", RatingSettings().sized(len(task.train.value))):
-        for name, member in zip(run.names, run.fit(training, lambda: None), strict=True):
+        for name, member in zip(run.names, run.fit(training, lambda total, _: range(total)), strict=True):
             predictions = task.test.value * 0
             for places, asked in history.ask(task.test.queries(), task.tokens, contest=False):
                 predictions[places] = member.predict(asked)
