@@ -19,7 +19,7 @@ Times = NDArray[np.int64]
 """Microseconds since 1970, UTC."""
 Array = NDArray[Any]
 
-_Tree = TypeVar("_Tree")
+Tree = TypeVar("Tree")
 """An array, or a named tuple of them to any depth."""
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -98,15 +98,15 @@ def flat(tree: Any) -> Iterator[Array]:
         yield tree
 
 
-def each_array(change: Callable[..., Any], *trees: _Tree) -> _Tree:
+def each_array(change: Callable[..., Any], *trees: Tree) -> Tree:
     """A tree of the same shape, made by `change` from the matching arrays of these."""
     if not isinstance(trees[0], tuple):
-        return cast(_Tree, change(*trees))
+        return cast(Tree, change(*trees))
     branches = zip(*cast(Sequence[Sequence[Any]], trees), strict=True)
-    return cast(_Tree, type(trees[0])(*(each_array(change, *parts) for parts in branches)))
+    return cast(Tree, type(trees[0])(*(each_array(change, *parts) for parts in branches)))
 
 
-def end_to_end(trees: Sequence[_Tree]) -> _Tree:
+def end_to_end(trees: Sequence[Tree]) -> Tree:
     return trees[0] if len(trees) == 1 else each_array(lambda *parts: np.concatenate(parts), *trees)
 
 

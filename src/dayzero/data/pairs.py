@@ -31,10 +31,8 @@ class Pairs(NamedTuple):
             check(table, pairs := read_pairs(table))
             return pairs.hstack([column.alias(_GIVEN + column.name) for column in table.frame])
 
-        rows, given = (
-            spool.gathered(map(both, long_parts(source, "pairs", options, temp)), temp),
-            cs.starts_with(_GIVEN),
-        )
+        rows = spool.gathered(map(both, long_parts(source, "pairs", options, temp)), temp)
+        given = cs.starts_with(_GIVEN)
         return cls(
             spool.mapped(rows, lambda each: each.drop(given)),
             spool.mapped(rows, lambda each: each.select(given).rename(lambda name: name.removeprefix(_GIVEN))),

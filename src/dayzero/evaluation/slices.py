@@ -23,9 +23,12 @@ def earlier_counts(split: Split) -> pl.DataFrame:
     """
     rows = split.test.frame.select("user", "item", time="time" if split.later else pl.lit(1, pl.Int64))
     rows = rows.with_row_index().sort("time")
-    (item_events, _), (user_events, user_total) = (_before(rows, role, _past(split, role)) for role in ("item", "user"))
+    items, users = (totals_by(split.known.events, role) for role in ("item", "user"))
+    item_events, _ = _before(rows, "item", _past(split, "item", items))
+    user_events, user_total = _before(rows, "user", _past(split, "user", users))
     rows = rows.with_columns(item_events=item_events, user_events=user_events, user_mean=user_total / user_events)
-    rows, age = rows.join(_births(split), on="item", how="left"), (pl.col("time") - pl.col("first")).clip(0) / 1e6
+    rows = rows.join(_births(split, items), on="item", how="left")
+    age = (pl.col("time") - pl.col("first")).clip(0) / 1e6
     return rows.sort("index").select("item_events", "user_events", "user_mean", item_age=age)
 
 
@@ -42,19 +45,20 @@ def _before(rows: pl.DataFrame, role: str, past: Iterator[pl.DataFrame]) -> list
     return credited.select(pl.col("events", "total").cum_sum().over(role)).get_columns()
 
 
-def _past(split: Split, role: str) -> Iterator[pl.DataFrame]:
+def _past(split: Split, role: str, known: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Counts and total outcomes by user or item, and time. The training rows come before every test row."""
-    yield totals_by(split.known.events, role).with_columns(time=pl.lit(NEVER, pl.Int64))
+    yield known.with_columns(time=pl.lit(NEVER, pl.Int64))
     for part in split.later.parts() if split.later else ():
         yield part.frame.select(role, "time", events=1, total="value")
 
 
-def _births(split: Split) -> pl.DataFrame:
+def _births(split: Split, known: pl.DataFrame) -> pl.DataFrame:
     """Each item's publication, or else its first event."""
     items = split.known.items
     dated = pl.DataFrame({"item": items.ids, "first": items.published}).filter(items.published != NEVER)
-    shown = [totals_by(events, "item")["item", "first"] for events in (split.known.events, split.later) if events]
-    return pl.concat([dated, pl.concat(shown).sort("first")]).unique("item", keep="first")
+    totals = [known, totals_by(split.later, "item")] if split.later else [known]
+    shown = pl.concat(each["item", "first"] for each in totals)
+    return pl.concat([dated, shown.sort("first")]).unique("item", keep="first")
 
 
 def slices(earlier: pl.DataFrame, engagement: bool) -> Iterator[tuple[str, str, Array]]:

@@ -1,18 +1,16 @@
 """Deal a block's rows out in batches, in the host's memory. `device.DeviceDealer` does the same on a GPU."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from dayzero.arrays import Floats, Rows, each_array, kernel
+from dayzero.arrays import Floats, Rows, Tree, each_array, kernel
 from dayzero.chance import uniform
 from dayzero.feed.episodes import Block, Episodes
 from dayzero.feed.network.bags import Bag
 from dayzero.feed.network.design import Inputs
 from dayzero.feed.network.layers import Tensor
 from dayzero.feed.network.network import Scale, standardise
-
-Tree = TypeVar("Tree")
 
 
 class Batch(NamedTuple):

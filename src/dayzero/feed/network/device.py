@@ -2,11 +2,11 @@
 
 import torch
 
-from dayzero.arrays import each_array
+from dayzero.arrays import Tree, each_array
 from dayzero.errors import InputError
 from dayzero.feed.episodes import Episodes
 from dayzero.feed.network.bags import Bag
-from dayzero.feed.network.batches import Dealer, Tree
+from dayzero.feed.network.batches import Dealer
 from dayzero.feed.network.layers import Tensor
 from dayzero.feed.network.network import Scale
 
