@@ -3,12 +3,13 @@ BIN := .venv/bin
 
 .PHONY: demo test
 
-demo: .venv/.installed .venv/.kernels
+demo: .venv/.installed
 	$(BIN)/dayzero demo
 
-test: .venv/.installed-dev .venv/.kernels
+test: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 	$(BIN)/pytest
 
@@ -22,8 +23,3 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.installed
-
-# Numba's cache does not notice a change in another file than the kernel's own.
-.venv/.kernels: $(shell find src -name '*.py') | $(BIN)/pip
-	find src -name '*.nb[ci]' -delete
-	touch $@

@@ -44,7 +44,7 @@ def test_memory_levels_off_under_endless_turnover(fitted, tmp_path):
         rec.add_items({"item": names, "title": ["Inside the new night train"] * 600})
         rec.observe({"user": random.integers(5, size=300), "item": names[:300], "label": random.integers(2, size=300)})
         rec.remove_items(f"w{wave - 1}-{n}" for n in range(600))
-        sizes.append((len(rec._core.catalogue.items), len(rec._core.catalogue.seen._links)))
+        sizes.append((len(rec._bundle.catalogue.items), len(rec._bundle.catalogue.seen._links)))
     assert (np.max(sizes[15:], axis=0) < 1.1 * np.max(sizes[:15], axis=0)).all()
     rec.observe({"user": "late", "item": "w3-1", "label": 1})
     assert "w3-1" not in rec.recommend("stranger", 9999)["item"]

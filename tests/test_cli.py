@@ -52,7 +52,9 @@ def test_fit_then_predict_reproduces_evaluate(run, files, feed):
 
 def test_recommending_for_everyone_shows_progress(run, fitted, monkeypatch):
     reports, model = [], fitted()
-    monkeypatch.setattr("dayzero.progress.progress_bar", lambda: contextlib.nullcontext(lambda *at: reports.append(at)))
+    monkeypatch.setattr(
+        "dayzero.runtime.progress.progress_bar", lambda: contextlib.nullcontext(lambda *at: reports.append(at))
+    )
     model.save("m.dz")
     run("recommend", "m.dz", "-k", 200, "-o", "all.parquet")
     users = pl.read_parquet("all.parquet")["user"].n_unique()

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import dayzero as dz
-from dayzero.feed.settings import FeedSettings
-from dayzero.ratings.settings import RatingSettings
+from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.models.ratings.settings import RatingSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,7 +39,7 @@ def test_the_worked_example(capsys):
     assert "10,007 events, has taken over" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("settings", "page"), [(FeedSettings, "models.md"), (RatingSettings, "ratings.md")])
+@pytest.mark.parametrize(("settings", "page"), [(EngagementSettings, "models.md"), (RatingSettings, "ratings.md")])
 def test_every_setting_is_documented(settings, page):
     text = (ROOT / "docs" / page).read_text("utf-8")
     assert [name for name in settings.model_fields if f"`{name}" not in text] == []

@@ -9,7 +9,7 @@ import safetensors.numpy
 from polars.testing import assert_frame_equal
 
 import dayzero as dz
-from dayzero import model_file
+from dayzero.base import model_file
 
 
 def test_recommend_is_rank_over_live_unseen_items(feed, fitted):

@@ -8,8 +8,8 @@ import numpy as np
 from benchmarks.common import print_table
 from benchmarks.feeds import product
 from dayzero.evaluation.tuning import Judge
-from dayzero.feed.parts import PARTS, leave_out
-from dayzero.feed.state.state import State
+from dayzero.models.engagement.parts import PARTS, leave_out
+from dayzero.models.engagement.state.state import State
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 EQUAL_ROWS = {"epochs": 2, "patience": 99}

@@ -10,8 +10,8 @@ from benchmarks.feeds.peers import din, lightfm, trees, vowpal
 from benchmarks.feeds.tasks import Task
 from dayzero.evaluation.metrics import Estimate
 from dayzero.evaluation.scoring import Metrics, Scorer
-from dayzero.job import Job
-from dayzero.training import Training
+from dayzero.runtime.job import Job
+from dayzero.training.prepared import PreparedData
 
 PEERS = {"Vowpal Wabbit": vowpal, "LightGBM": trees, "LightFM": lightfm, "DIN": din}
 METRICS = ("auroc", "cold_auroc", "user_auroc", "log_loss")
@@ -20,7 +20,7 @@ SEEDS, DELAY = (0, 1, 2), timedelta(hours=1)
 
 def auto(task: Task, scorer: Scorer, seeds: tuple[int, ...], **options: object) -> Metrics:
     parts = product.test_split(task, **options)
-    training = Training(parts.known, task.validate_from)
+    training = PreparedData(parts.known, task.validate_from)
     models = (training.fit("auto", {"seed": seed}, Job()) for seed in seeds)
     runs = [scorer.metrics(model.predict(parts.test.frame, "test", parts.later)) for model in models]
     return {name: np.mean([run[name] for run in runs], axis=0) for name in METRICS}

@@ -7,8 +7,8 @@ from benchmarks.feeds.peers import likes
 from dayzero.data.times import as_datetime
 from dayzero.evaluation.evaluating import replaying
 from dayzero.evaluation.ranking import Ranking
-from dayzero.job import Job
-from dayzero.training import Training
+from dayzero.runtime.job import Job
+from dayzero.training.prepared import PreparedData
 
 
 def asking(peer):
@@ -18,7 +18,7 @@ def asking(peer):
 if __name__ == "__main__":
     for task in product.chosen_tasks(__doc__, ["movietweetings", "movielens"]):
         parts = product.test_split(task, likes_only=True)
-        training = Training(parts.known, task.validate_from)
+        training = PreparedData(parts.known, task.validate_from)
         ranking = Ranking(parts, training.live_window)
         ours = ranking.metrics(replaying(training.fit("auto", {}, Job()), parts.later))
         rows = [["dayzero", *(f"{values[0]:.4f}" for values in ours.values())]]

@@ -7,8 +7,8 @@ from benchmarks.common import print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
 from dayzero.evaluation.metrics import Resampler
-from dayzero.job import Job
-from dayzero.training import Training
+from dayzero.runtime.job import Job
+from dayzero.training.prepared import PreparedData
 
 SEARCH = (
     {"learning_rate": 0.005, "token_dropout": 0.3},
@@ -33,7 +33,7 @@ TABLES = {
 
 def searcher(task: Task) -> Callable[..., float]:
     parts = product.test_split(task)
-    training, test = Training(parts.known, task.validate_from), parts.test.frame
+    training, test = PreparedData(parts.known, task.validate_from), parts.test.frame
     resampler = Resampler(test["user"])
 
     @functools.cache

@@ -8,19 +8,22 @@ from benchmarks.common import cpu_seconds, median_seconds, print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.peers import din, lightfm, trees, vowpal
 from benchmarks.feeds.tasks import Task
-from dayzero.feed import examples, fitting, replay
-from dayzero.feed.network.training import Course
-from dayzero.job import Job
-from dayzero.training import Training
+from dayzero.models.engagement import examples, fitting, replay
+from dayzero.models.engagement.fitting import network_config
+from dayzero.models.engagement.network.training import Course
+from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.runtime.job import Job
+from dayzero.training.prepared import PreparedData
 
 CANDIDATES, CALLS, BATCH = 500, 500, 1000
 
 
 def training_rate(task: Task, model: str) -> float:
     """Rows for each CPU second of one whole epoch, with shuffling and batch assembly."""
-    design, material = Training(product.test_split(task).known, task.validate_from).prepare(model, {})
-    lessons, job = examples.choose_examples(design, material), Job(device="cpu")
-    course = Course(design, replay.in_memory(material, fitting.empty_state(design, material), lessons, job), job)
+    inputs = PreparedData(product.test_split(task).known, task.validate_from).inputs()
+    design = network_config(model, EngagementSettings(**{}), inputs)
+    lessons, job = examples.choose_examples(design, inputs), Job(device="cpu")
+    course = Course(design, replay.in_memory(inputs, fitting.empty_state(design, inputs), lessons, job), job)
     epoch = course.schedule.epochs(0, course.schedule.per_epoch)
     return lessons.older / cpu_seconds(lambda: [course.trainer.step(batch) for batch in epoch])
 

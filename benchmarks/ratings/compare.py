@@ -19,11 +19,11 @@ import numpy as np
 from benchmarks.common import print_table, use_one_thread
 from benchmarks.ratings import peers
 from benchmarks.ratings.tasks import TASKS, Task, load
-from dayzero.arrays import Array
-from dayzero.ratings.fitting import training_set
-from dayzero.ratings.rbm.training import Trainer
-from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.workers import Workers
+from dayzero.base.arrays import Array
+from dayzero.models.ratings.fitting import training_set
+from dayzero.models.ratings.rbm.training import Trainer
+from dayzero.models.ratings.settings import RatingSettings
+from dayzero.models.ratings.workers import Workers
 
 HIDDEN = 128
 SWEEPS = (5, 10, 15, 20, 30, 40, 60, 100, 200)

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.ratings.tasks import Task
-from dayzero.arrays import Array
-from dayzero.engine import DAY, Log
-from dayzero.ratings.factors.priors import token_features
+from dayzero.base.arrays import Array
+from dayzero.base.log import Log
+from dayzero.base.units import DAY
+from dayzero.models.ratings.factors.priors import token_features
 
 
 def myfm(task: Task, probit: bool, user_day: bool, words: bool) -> Array:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array
+from dayzero.base.arrays import Array
+from dayzero.base.log import Log, Tokens
 from dayzero.data.entities import read_entities
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
-from dayzero.engine import Log, Tokens
-from dayzero.job import Job
-from dayzero.ratings.model import RatingModel, fit
-from dayzero.ratings.settings import RatingSettings
+from dayzero.models.ratings.model import RatingModel, fit
+from dayzero.models.ratings.settings import RatingSettings
+from dayzero.runtime.job import Job
 
 TASKS = ("movielens", "movietweetings")
 
@@ -57,7 +57,7 @@ def load(folder: Path, name: str) -> Task:
             frame[role].replace_strict(rows, return_dtype=pl.Int32) for role, rows in (("user", users), ("item", items))
         )
         time = frame["time"].dt.epoch("us")
-        return Log(*(np.array(each) for each in (user, item, time, time, frame["rating"])), Tokens.blank(len(frame)))
+        return Log.plain(*(np.array(each) for each in (user, item, time, frame["rating"])))
 
     return Task(log(train), log(test), tokens, len(features.vocabulary), len(users) + 1)
 

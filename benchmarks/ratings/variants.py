@@ -6,10 +6,10 @@ from pathlib import Path
 
 from benchmarks.common import print_table
 from benchmarks.ratings.tasks import TASKS, Task, load
-from dayzero.ratings.fitting import training_set
-from dayzero.ratings.history import History
-from dayzero.ratings.plans import plan
-from dayzero.ratings.settings import RatingSettings
+from dayzero.models.ratings.fitting import training_set
+from dayzero.models.ratings.history import History
+from dayzero.models.ratings.plans import plan
+from dayzero.models.ratings.settings import RatingSettings
 
 VARIANTS = {
     "Eq. 19 without D": ("rbm", {"equation": 19, "conditional": False}),

@@ -5,10 +5,10 @@ import math
 import time
 from pathlib import Path
 
-from dayzero.checkpoints import Checkpoints
-from dayzero.feed.network.training import Course
-from dayzero.feed.shelf import open_shelf
-from dayzero.job import Job
+from dayzero.models.engagement.network.training import Course
+from dayzero.models.engagement.shelf import open_shelf
+from dayzero.runtime.checkpoints import Checkpoints
+from dayzero.runtime.job import Job
 
 WARM_UP_STEPS = 10
 
@@ -17,14 +17,17 @@ def prepare(folder: Path, model: str, events: int, batch: int) -> None:
     import dayzero as dz
     from dayzero.data.dataset import read_dataset
     from dayzero.data.options import DataOptions
-    from dayzero.feed import examples, fitting, replay
-    from dayzero.training import Training
+    from dayzero.models.engagement import examples, fitting, replay
+    from dayzero.models.engagement.fitting import network_config
+    from dayzero.models.engagement.settings import EngagementSettings
+    from dayzero.training.prepared import PreparedData
 
     log, items, _, _ = dz.simulate(events)
-    design, material = Training(read_dataset(log, items, None, DataOptions())).prepare(model, {"batch": batch})
+    inputs = PreparedData(read_dataset(log, items, None, DataOptions())).inputs()
+    design = network_config(model, EngagementSettings(**{"batch": batch}), inputs)
     folder.mkdir()
-    state, lessons = fitting.empty_state(design, material), examples.choose_examples(design, material)
-    replay.shelved(design, material, state, lessons, Job(checkpoints=Checkpoints(folder, math.inf)))
+    state, lessons = fitting.empty_state(design, inputs), examples.choose_examples(design, inputs)
+    replay.shelved(design, inputs, state, lessons, Job(checkpoints=Checkpoints(folder, math.inf)))
 
 
 def run(folder: Path, device: str) -> None:

@@ -12,9 +12,9 @@ import dayzero as dz
 from benchmarks.common import print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
-from dayzero.cluster import cluster
 from dayzero.evaluation.metrics import Resampler
-from dayzero.temporary import TempFolder
+from dayzero.runtime.cluster import cluster
+from dayzero.runtime.temporary import TempFolder
 
 SEEDS, FEW_EPOCHS, MORE_EPOCHS, RECOMMENDED = 3, 0.5, 6.5, 5000
 

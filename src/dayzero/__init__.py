@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from dayzero.errors import ClusterError, DayzeroError, DiskError, InputError, ModelFileError, StoreError, TrainingError
 
 if TYPE_CHECKING:
+    from dayzero.api.durable import DurableRecommender
+    from dayzero.api.fitting import fit
+    from dayzero.api.loading import load
+    from dayzero.api.recommender import Recommender
     from dayzero.data.simulator import simulate
     from dayzero.evaluation.evaluating import evaluate
     from dayzero.evaluation.report import Report
     from dayzero.evaluation.tuning import tune
-    from dayzero.fitting import fit
-    from dayzero.recommender import Recommender, load
-    from dayzero.store.durable import DurableRecommender
     from dayzero.store.seeding import import_log
 
 __all__ = [
@@ -36,13 +37,13 @@ __all__ = [
 
 # Imported on first use, so that `dayzero --help` does not wait for Numba.
 _HOMES = {
-    "DurableRecommender": "store.durable",
-    "Recommender": "recommender",
+    "DurableRecommender": "api.durable",
+    "Recommender": "api.recommender",
     "Report": "evaluation.report",
     "evaluate": "evaluation.evaluating",
-    "fit": "fitting",
+    "fit": "api.fitting",
     "import_log": "store.seeding",
-    "load": "recommender",
+    "load": "api.loading",
     "simulate": "data.simulator",
     "tune": "evaluation.tuning",
 }

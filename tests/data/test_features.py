@@ -94,9 +94,9 @@ def test_lifetime_totals_are_left_out_and_honest_predictors_stay():
         .agg(views=pl.len(), hearts=pl.col("label").sum(), critic=pl.col("truth").mean())
     )
     items, until = feed.items.join(totals, on="item"), feed.events["time"][16_000]
-    facts = dz.fit(feed.events, items=items, model="popular", until=until).describe()
-    assert set(facts["left_out"]) == {"views", "hearts"}
-    assert set(facts["features"]["item"]) == {"title", "author", "minutes", "critic"}
+    metadata = dz.fit(feed.events, items=items, model="popular", until=until).describe()
+    assert set(metadata["left_out"]) == {"views", "hearts"}
+    assert set(metadata["features"]["item"]) == {"title", "author", "minutes", "critic"}
     forced = dz.fit(feed.events, items=items, model="popular", kinds={"views": "number"}).describe()
     assert "views" in forced["features"]["item"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import dayzero as dz
-from dayzero import model_file
+from dayzero.base import model_file
 
 folder, feed = Path(__file__).parent / f"v{model_file.FORMAT}", dz.simulate(300, users=6, items=12)
 folder.mkdir()

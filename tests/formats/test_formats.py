@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 import dayzero as dz
-from dayzero import model_file
 
 
-@pytest.mark.parametrize("version", range(1, model_file.FORMAT + 1))
+@pytest.mark.parametrize("version", [1])
 @pytest.mark.parametrize("name", ["auto", "nlba", "likes-only", "ratings", "store"])
 def test_an_old_file_gives_its_old_scores(version, name, tmp_path):
     folder = Path(shutil.copytree(Path(__file__).parent / f"v{version}", tmp_path / "old"))

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import dayzero as dz
 from benchmarks.local import wait_for
+from dayzero.api.sources import read_sources
 from dayzero.data.options import DataOptions
-from dayzero.sources import read_sources
 from dayzero.store.log import Store
 
 LATER = datetime.now(UTC) + timedelta(hours=1)
@@ -101,7 +101,7 @@ def test_concurrent_replicas_agree_within_a_second(replica, feed):
     with ThreadPoolExecutor(4) as pool:  # each batch goes to both
         assert sum(pool.map(lambda job: job[0].observe(job[1]), [(r, b) for b in batches for r in replicas])) == 800
     replicas[0].observe(like("u1", "a1"))
-    wait_for(lambda: replicas[1].follower.core.position == 801, seconds=1)
+    wait_for(lambda: replicas[1].follower.bundle.position == 801, seconds=1)
     assert_allclose(*map(scores, replicas), atol=1e-7)
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from dayzero.engine import DAY, Log, Queries, Tokens
-from dayzero.job import Job
-from dayzero.ratings.model import fit
-from dayzero.ratings.settings import MODELS, RatingSettings
+from dayzero.base.log import Log, Queries, Tokens
+from dayzero.base.units import DAY
+from dayzero.models.ratings.model import fit
+from dayzero.models.ratings.settings import MODELS, RatingSettings
+from dayzero.runtime.job import Job
 
 GENRES = 6
 QUICK = {"sweeps": 30, "passes": 12, "hidden": 8, "rank": 4, "threads": 1}
@@ -49,9 +50,7 @@ class World(NamedTuple):
 def _log(*columns):
     user, item, time, value = np.broadcast_arrays(*map(np.atleast_1d, columns))
     time = time.astype(np.int64)
-    return Log(
-        user.astype(np.int32), item.astype(np.int32), time, time, value.astype(np.float32), Tokens.blank(len(time))
-    )
+    return Log.plain(user.astype(np.int32), item.astype(np.int32), time, value.astype(np.float32))
 
 
 @cache

@@ -11,12 +11,13 @@ import pydantic
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dayzero.engine import DAY, Tokens
-from dayzero.job import Job
-from dayzero.ratings import history
-from dayzero.ratings.model import RatingModel
-from dayzero.ratings.settings import MODELS, RatingSettings
-from dayzero.ratings.table import tabulate
+from dayzero.base.log import Tokens
+from dayzero.base.units import DAY
+from dayzero.models.ratings import history
+from dayzero.models.ratings.model import RatingModel
+from dayzero.models.ratings.settings import MODELS, RatingSettings
+from dayzero.models.ratings.table import tabulate
+from dayzero.runtime.job import Job
 
 
 def test_predictions_are_in_scale_for_anyone_at_any_time(world, model):
@@ -65,8 +66,8 @@ def test_the_seed_matters(world, fitted, name):
 
 def test_a_packed_model_goes_on_as_the_original(world, model):
     model.update(world.test.take(slice(50)))
-    facts, arrays = model.pack()
-    loaded = RatingModel.unpack(json.loads(json.dumps(facts, allow_nan=False)), arrays)
+    metadata, arrays = model.pack()
+    loaded = RatingModel.unpack(json.loads(json.dumps(metadata, allow_nan=False)), arrays)
     assert loaded.describe() == json.loads(json.dumps(model.describe()))
     for each in (model, loaded):
         each.update(world.test.take(slice(50, 90)))

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from dayzero.ratings.blend import Blend, Opinions
-from dayzero.ratings.factors.rows import Evidence, draw_rows
-from dayzero.ratings.neighbours import near_in_space, near_in_tokens
-from dayzero.ratings.plans import plan
-from dayzero.ratings.settings import RatingSettings
+from dayzero.models.ratings.blend import Blend, Opinions
+from dayzero.models.ratings.factors.rows import Evidence, draw_rows
+from dayzero.models.ratings.neighbours import near_in_space, near_in_tokens
+from dayzero.models.ratings.plans import plan
+from dayzero.models.ratings.settings import RatingSettings
 
 
 def test_each_equation_beats_the_one_before(simulate):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dayzero.engine import DAY
+from dayzero.base.units import DAY
 
 
 def test_a_new_user_counts_at_once(world, model):

@@ -5,14 +5,15 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dayzero.engine import DAY, Tokens
-from dayzero.ratings.member import Training
-from dayzero.ratings.rbm.learning import learn_layer, learn_units
-from dayzero.ratings.rbm.training import Trainer
-from dayzero.ratings.rbm.units import add_logits, contrast
-from dayzero.ratings.scale import Scale, softmax
-from dayzero.ratings.settings import RatingSettings
-from dayzero.ratings.table import FREQUENCIES, Ratings, offsets
+from dayzero.base.log import Tokens
+from dayzero.base.units import DAY
+from dayzero.models.ratings.member import Training
+from dayzero.models.ratings.rbm.learning import learn_layer, learn_units
+from dayzero.models.ratings.rbm.training import Trainer
+from dayzero.models.ratings.rbm.units import add_logits, contrast
+from dayzero.models.ratings.scale import Scale, softmax
+from dayzero.models.ratings.settings import RatingSettings
+from dayzero.models.ratings.table import FREQUENCIES, Ratings, offsets
 
 COPIES, LEVELS = 20_000, 3
 SEEN, DAYS, FREQUENCY = [2, 0, 1], [0, 0, 1], [0, 1, 2]

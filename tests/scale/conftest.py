@@ -7,7 +7,7 @@ from scipy.stats import mannwhitneyu
 
 import dayzero as dz
 from dayzero.data import spool
-from dayzero.feed import fitting, shelf
+from dayzero.models.engagement import fitting, shelf
 
 
 @pytest.fixture

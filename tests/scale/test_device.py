@@ -8,17 +8,19 @@ import pytest
 import torch
 
 import dayzero as dz
-from dayzero.arrays import each_array, flat
+from dayzero.base.arrays import each_array, flat
 from dayzero.data.dataset import read_dataset
 from dayzero.data.options import DataOptions
-from dayzero.feed import examples, fitting, replay, shelf
-from dayzero.feed.network import device as devices
-from dayzero.feed.network.batches import Dealer
-from dayzero.feed.network.learning import DeviceLearner
-from dayzero.feed.network.network import HEADS
-from dayzero.feed.network.paper import item_network
-from dayzero.job import Job
-from dayzero.training import Training
+from dayzero.models.engagement import examples, fitting, replay, shelf
+from dayzero.models.engagement.fitting import network_config
+from dayzero.models.engagement.network.batches import Dealer
+from dayzero.models.engagement.network.learning import DeviceLearner
+from dayzero.models.engagement.network.network import HEADS
+from dayzero.models.engagement.network.paper import item_network
+from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.runtime import devices
+from dayzero.runtime.job import Job
+from dayzero.training.prepared import PreparedData
 
 
 @pytest.fixture(params=["cpu", "cuda"][: 1 + torch.cuda.is_available()])
@@ -36,9 +38,10 @@ def prepared(feed):
         users = feed.events.select("user").unique().with_columns(plan="user")
         log = feed.events.with_columns(hour=feed.events["time"].dt.hour())
         data = read_dataset(log, feed.items, users, DataOptions(context="hour", **options))
-        design, material = Training(data).prepare(model, {"epochs": 0.3})
-        lessons = examples.choose_examples(design, material)
-        return replay.shelved(design, material, fitting.empty_state(design, material), lessons, job)
+        inputs = PreparedData(data).inputs()
+        design = network_config(model, EngagementSettings(**{"epochs": 0.3}), inputs)
+        lessons = examples.choose_examples(design, inputs)
+        return replay.shelved(design, inputs, fitting.empty_state(design, inputs), lessons, job)
 
     return prepare
 

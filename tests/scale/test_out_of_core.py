@@ -16,18 +16,20 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import dayzero as dz
-from dayzero.arrays import end_to_end, flat
-from dayzero.backlog import Backlog
+from dayzero.base.arrays import end_to_end, flat
+from dayzero.base.log import Log
 from dayzero.data import spool
 from dayzero.data.dataset import read_dataset
 from dayzero.data.events import Events
 from dayzero.data.options import DataOptions
-from dayzero.engine import Log, Tokens
 from dayzero.evaluation import split
-from dayzero.feed import examples, fitting, replay, shelf
-from dayzero.job import Job
-from dayzero.temporary import TempFolder
-from dayzero.training import Training
+from dayzero.models.engagement import examples, fitting, replay, shelf
+from dayzero.models.engagement.fitting import network_config
+from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.models.replay import Backlog
+from dayzero.runtime.job import Job
+from dayzero.runtime.temporary import TempFolder
+from dayzero.training.prepared import PreparedData
 
 QUICK = {"epochs": 0.3}
 QUICK_RATINGS = {"passes": 3, "sweeps": 6, "hidden": 4, "rank": 2}
@@ -110,11 +112,12 @@ def test_too_many_rows_are_refused(feed, shrink, scatter, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"sampling": "uniform"}, {"window": "2d"}, {"keep_skips": 0.2}], ids=str)
 def test_blocks_on_disk_hold_the_rows_of_memory(feed, shrink, options):
     data, job = read_dataset(awkward(feed.events), feed.items, None, DataOptions(context="Slot")), Job()
-    design, material = Training(data).prepare("auto", {"history": 5, **options})
-    lessons = examples.choose_examples(design, material)
-    expected = replay.in_memory(material, fitting.empty_state(design, material), lessons, job)
+    inputs = PreparedData(data).inputs()
+    design = network_config("auto", EngagementSettings(**{"history": 5, **options}), inputs)
+    lessons = examples.choose_examples(design, inputs)
+    expected = replay.in_memory(inputs, fitting.empty_state(design, inputs), lessons, job)
     shrink(episodes=True)
-    _, found = shelf.open_shelf(replay.shelved(design, material, fitting.empty_state(design, material), lessons, job))
+    _, found = shelf.open_shelf(replay.shelved(design, inputs, fitting.empty_state(design, inputs), lessons, job))
 
     def rows(blocks):
         arrays = flat(end_to_end([block.load() for block in blocks]))
@@ -130,9 +133,10 @@ def test_blocks_on_disk_hold_the_rows_of_memory(feed, shrink, options):
 def test_one_busy_user_does_not_fill_a_block(feed, shrink):
     data = read_dataset(feed.events.with_columns(user=pl.lit("only")), None, None, DataOptions())
     shrink(episodes=True)
-    design, material = Training(data).prepare("nlba", {})
-    lessons, job = examples.choose_examples(design, material), Job()
-    _, found = shelf.open_shelf(replay.shelved(design, material, fitting.empty_state(design, material), lessons, job))
+    inputs = PreparedData(data).inputs()
+    design = network_config("nlba", EngagementSettings(**{}), inputs)
+    lessons, job = examples.choose_examples(design, inputs), Job()
+    _, found = shelf.open_shelf(replay.shelved(design, inputs, fitting.empty_state(design, inputs), lessons, job))
     assert max(block.rows for block in found.older) < 2 * shelf.BLOCK_ROWS
 
 
@@ -188,7 +192,7 @@ def test_each_query_follows_exactly_the_events_known_before_it(event_gaps, query
         return np.split(np.cumsum(list(itertools.chain(*gaps))), np.cumsum(list(map(len, gaps)))[:-1])
 
     known = np.concatenate(rising(event_gaps))
-    backlog = Backlog(Log(part, part, part, part, part, Tokens.blank(len(part))) for part in rising(event_gaps))
+    backlog = Backlog(Log.plain(part, part, part, part) for part in rising(event_gaps))
     folded = []
     for times in rising(query_gaps):
         answered = []

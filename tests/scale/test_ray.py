@@ -15,8 +15,8 @@ import requests
 from polars.testing import assert_frame_equal
 
 import dayzero as dz
-from dayzero import checkpoints, cluster
-from dayzero.temporary import TempFolder
+from dayzero.runtime import checkpoints, cluster
+from dayzero.runtime.temporary import TempFolder
 
 
 @pytest.fixture(scope="module")

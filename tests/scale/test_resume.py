@@ -7,7 +7,9 @@ import sys
 import pytest
 
 import dayzero as dz
-from dayzero import checkpoints, fitting, model_file
+from dayzero.api import fitting
+from dayzero.base import model_file
+from dayzero.runtime import checkpoints
 
 RATINGS = {"passes": 4, "sweeps": 12, "hidden": 4, "rank": 2}
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import dayzero as dz
+from dayzero.base.files import check_writable
 from dayzero.cli.options import (
     AsJson,
     Device,
@@ -28,7 +29,6 @@ from dayzero.cli.options import (
     with_fit_options,
 )
 from dayzero.errors import import_extra
-from dayzero.files import check_writable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -178,8 +178,8 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
     """Say what a model is and what it was fitted on."""
     from dayzero.cli.printing import facts_table
 
-    facts = dz.load(model).describe()
-    _show(facts if as_json else facts_table(facts))
+    metadata = dz.load(model).describe()
+    _show(metadata if as_json else facts_table(metadata))
 
 
 def _load(model: Path, items: Path | None, users: Path | None) -> "dz.Recommender":
@@ -192,7 +192,7 @@ def _load(model: Path, items: Path | None, users: Path | None) -> "dz.Recommende
 
 
 def _counted(blocks: "Iterable[pl.DataFrame]", users: int) -> "Iterator[pl.DataFrame]":
-    from dayzero.progress import progress_bar
+    from dayzero.runtime.progress import progress_bar
 
     with progress_bar() as progress:
         done = 0

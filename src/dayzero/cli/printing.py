@@ -11,9 +11,9 @@ def console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 130)
 
 
-def facts_table(facts: dict[str, Any]) -> Table:
+def facts_table(metadata: dict[str, Any]) -> Table:
     table = Table(show_header=False, box=None)
-    for name, value in facts.items():
+    for name, value in metadata.items():
         if value not in ({}, [], None):
             table.add_row(name.replace("_", " "), _in_words(value, "\n" if _has_parts(value) else ", "))
     return table

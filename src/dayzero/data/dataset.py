@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from dayzero.base.tasks import LogKind, log_kind
 from dayzero.data.entities import Entities, read_entities
 from dayzero.data.events import Events, read_log
 from dayzero.data.options import DataOptions
@@ -9,7 +10,7 @@ from dayzero.data.roles import plain
 from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source
 from dayzero.errors import InputError
-from dayzero.temporary import TempFolder
+from dayzero.runtime.temporary import TempFolder
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Dataset:
     users: Entities
     options: DataOptions
     origin: Origin = field(default_factory=Origin)
+
+    @property
+    def kind(self) -> LogKind:
+        return log_kind(self.events.task, self.options.likes_only)
 
 
 def read_dataset(

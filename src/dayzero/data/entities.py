@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Times
+from dayzero.base.arrays import Times
+from dayzero.base.units import NEVER
 from dayzero.data import values
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import times
-from dayzero.engine import NEVER
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
+import numpy as np
 import polars as pl
 
-from dayzero.arrays import Rows
-from dayzero.data import spool, values
+from dayzero.base.arrays import Array, Rows
+from dayzero.base.log import Log, Tokens
+from dayzero.base.settings import microseconds
+from dayzero.base.tasks import Task
+from dayzero.data import spool, tokens, values
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Table
 from dayzero.data.times import times
-from dayzero.engine import Log, Tokens
 from dayzero.errors import InputError
-from dayzero.settings import microseconds
 
-Task = Literal["engagement", "ratings"]
 CONTEXT = "context:"
 """Marks context columns, which may be called anything, apart from the log's own."""
 
@@ -58,7 +58,13 @@ class Events:
 
 def as_log(frame: pl.DataFrame, user: Rows, item: Rows, context: Tokens) -> Log:
     time, known_at, value = (frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value"))
-    return Log(user, item, time, known_at, value, context)
+    types = type_keys(frame["type"]) if "type" in frame.columns else np.zeros(len(frame), np.uint32)
+    return Log(user, item, time, known_at, value, context, types)
+
+
+def type_keys(types: pl.Series) -> Array:
+    """A stable key for each type of action, and 0 for none."""
+    return np.where(types.is_null(), np.uint32(0), tokens.keys(types.fill_null(""), "type"))
 
 
 def task_of(table: Table) -> Task:

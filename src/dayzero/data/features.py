@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 import pydantic
 
-from dayzero.arrays import Array
+from dayzero.base.arrays import Array
+from dayzero.base.log import Tokens
 from dayzero.data import tokens, values, vectors
 from dayzero.data.kinds import is_unusable, kinds_of
 from dayzero.data.options import Kind
 from dayzero.data.roles import plain
 from dayzero.data.tables import Table
 from dayzero.data.times import times
-from dayzero.engine import Tokens
 from dayzero.errors import InputError
 
 VOCABULARY_LIMIT = 50_000
@@ -112,12 +112,12 @@ class Features:
         return Tokens(key, np.where(self.vocabulary[found] == key, found, 0).astype(np.int32), weight)
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        facts = {"columns": [column.model_dump() for column in self.columns], "text_encoder": self.text_encoder}
-        return facts, {"vocabulary": self.vocabulary}
+        metadata = {"columns": [column.model_dump() for column in self.columns], "text_encoder": self.text_encoder}
+        return metadata, {"vocabulary": self.vocabulary}
 
     @classmethod
-    def unpack(cls, facts: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        return cls([Column(**column) for column in facts["columns"]], arrays["vocabulary"], facts["text_encoder"])
+    def unpack(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        return cls([Column(**column) for column in metadata["columns"]], arrays["vocabulary"], metadata["text_encoder"])
 
 
 def _encode(table: Table, columns: list[Column]) -> tuple[Array, Array]:

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from dayzero.base.tasks import Task
 from dayzero.data.entities import Entities
-from dayzero.data.events import Task
 from dayzero.data.kinds import infer_kind
 from dayzero.data.roles import plain
 from dayzero.data.tally import Tally

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
-from dayzero.settings import Duration, Settings
+from dayzero.base.settings import Duration, Settings
 
 Role = Literal["user", "item", "time", "known_at", "label", "rating", "published"]
 Kind = Literal["text", "category", "tags", "number", "time", "vector", "ignore"]
@@ -25,6 +25,8 @@ class DataOptions(Settings):
     """The rule that makes an event a like, such as 'rating>=4'."""
     likes_only: bool = False
     """The log holds likes and no skips."""
+    weights: dict[str, float] = {}  # noqa: RUF012
+    """What each type of action is worth, where that is not 1. 0 teaches but is no target, and less is a dislike."""
     live_window: Duration | None = None
     """With likes only: how long an item stays live after its publication or last like."""
     label_delay: Duration = timedelta(0)

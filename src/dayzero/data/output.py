@@ -8,7 +8,7 @@ import polars as pl
 import polars.selectors as cs
 from polars.io.plugins import register_io_source
 
-from dayzero.files import PathLike, replacing
+from dayzero.base.files import PathLike, replacing
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"

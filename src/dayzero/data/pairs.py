@@ -11,7 +11,7 @@ from dayzero.data.events import read_pairs
 from dayzero.data.options import DataOptions
 from dayzero.data.streaming import long_parts
 from dayzero.data.tables import Source, Table, name_of
-from dayzero.temporary import TempFolder
+from dayzero.runtime.temporary import TempFolder
 
 _GIVEN = "given:"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dayzero.engine import DAY
+from dayzero.base.units import DAY
 from dayzero.errors import InputError
 
 SUBJECTS = {

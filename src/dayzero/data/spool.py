@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array
-from dayzero.temporary import TempFolder
+from dayzero.base.arrays import Array
+from dayzero.runtime.temporary import TempFolder
 
 PART_ROWS = 2**20
 _PARTS_PER_PASS = 8

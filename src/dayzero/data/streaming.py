@@ -12,7 +12,7 @@ from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source, Table, read_parts
 from dayzero.data.times import unix_unit
 from dayzero.errors import InputError
-from dayzero.temporary import TempFolder
+from dayzero.runtime.temporary import TempFolder
 
 MOST_ROWS = 2_000_000_000
 _TEMPORARY_COPIES = 2  # the least that spooling and sorting need, against the source's size

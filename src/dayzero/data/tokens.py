@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from dayzero.arrays import Array
+from dayzero.base.arrays import Array
 from dayzero.data.values import as_text
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pydantic
 
-from dayzero.arrays import Array
+from dayzero.base.arrays import Array
 from dayzero.data.tables import Table
 from dayzero.errors import InputError, import_extra
 

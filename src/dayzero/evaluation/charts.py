@@ -47,9 +47,9 @@ def _plan(report: "Report") -> Iterator[tuple[str, tuple[float, float], Any, Any
     if len(report.calibration):
         yield "Calibration, by tenths of the predictions", _SMALL, _calibration, report.calibration
     if curves := {
-        model: facts["validation_loss"]
-        for model, facts in report.models.items()
-        if len(facts.get("validation_loss", ())) > 1
+        model: metadata["validation_loss"]
+        for model, metadata in report.models.items()
+        if len(metadata.get("validation_loss", ())) > 1
     }:
         yield "Learning curves", _SMALL, _curves, curves
     members = next(iter(report.models.values())).get("members", ())

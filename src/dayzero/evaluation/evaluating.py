@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array
-from dayzero.core import Core
+from dayzero.api.fitting import split_options
+from dayzero.api.sources import read_sources
+from dayzero.base.arrays import Array
+from dayzero.base.files import PathLike, check_writable
+from dayzero.bundle import ModelBundle
 from dayzero.data import spool
 from dayzero.data.events import Events
 from dayzero.data.output import write_table
@@ -19,14 +22,11 @@ from dayzero.evaluation.ranking import Case, Ranking
 from dayzero.evaluation.report import Report
 from dayzero.evaluation.scoring import Metrics, Scorer, with_gains
 from dayzero.evaluation.split import Split, measured_rows, split
-from dayzero.files import PathLike, check_writable
-from dayzero.fitting import split_options
-from dayzero.job import Job
-from dayzero.progress import progress_bar
-from dayzero.sources import read_sources
-from dayzero.tasks import baselines, model_settings
-from dayzero.temporary import TempFolder
-from dayzero.training import Training
+from dayzero.models.specs import baselines, find_spec
+from dayzero.runtime.job import Job
+from dayzero.runtime.progress import progress_bar
+from dayzero.runtime.temporary import TempFolder
+from dayzero.training.prepared import PreparedData
 
 
 def evaluate(
@@ -57,11 +57,11 @@ def evaluate(
         job = Job(progress, temp, device=device)
         parts = split(read_sources(events, items, users, store, data_options, temp), test_from, test, temp)
         asked = [models] if isinstance(models, str) else models
-        names = list(dict.fromkeys([*asked, *baselines(parts.test.task, data_options.likes_only)]))
+        names = list(dict.fromkeys([*asked, *baselines(parts.known.kind)]))
         for name in names:
-            chosen = model_settings(parts.test.task, name, settings)
+            chosen = find_spec(parts.known.kind, name).checked_settings(settings)
         contest = parts.test.frame if getattr(chosen, "contest", False) else None
-        trial = _Trial(parts, Training(parts.known, validate_from, asked=contest))
+        trial = _Trial(parts, PreparedData(parts.known, validate_from, asked=contest))
         for name in names:
             trial.run(name, settings, job, predictions if name == names[0] else None)
         return trial.report()
@@ -70,7 +70,7 @@ def evaluate(
 class _Trial:
     """Models on one split. Only one is in memory at a time."""
 
-    def __init__(self, parts: Split, training: Training) -> None:
+    def __init__(self, parts: Split, training: PreparedData) -> None:
         self._parts, self._training = parts, training
         self._ranking = Ranking(parts, training.live_window) if parts.known.options.likes_only else None
         self._measured, self._places = measured_rows(parts)
@@ -79,14 +79,14 @@ class _Trial:
         self._facts: dict[str, dict[str, Any]] = {}
 
     def run(self, name: str, settings: dict[str, Any], job: Job, output: PathLike | None) -> None:
-        core, test, later = self._training.fit(name, settings, job), self._parts.test, self._parts.later
-        self._facts[name] = core.engine.describe()
+        bundle, test, later = self._training.fit(name, settings, job), self._parts.test, self._parts.later
+        self._facts[name] = bundle.model.describe()
         if not self._scores:
-            self._item_map = item_map(core)
+            self._item_map = item_map(bundle)
         job.progress("Scoring the test rows", 0, 1)
-        scores = core.predict(test.rows, test.name, later, in_place=not self._ranking)
+        scores = bundle.predict(test.rows, test.name, later, in_place=not self._ranking)
         if self._ranking and later:
-            self._metrics[name] = self._ranking.metrics(replaying(core, later))
+            self._metrics[name] = self._ranking.metrics(replaying(bundle, later))
         if output:
             write_table(_predictions(test, scores), output)
         self._scores[name] = scores[self._places]
@@ -115,16 +115,16 @@ def _predictions(test: Events, scores: Array) -> Iterator[pl.DataFrame]:
     return (part.select(columns) for part in spool.beside(test.rows, prediction=scores))
 
 
-def replaying(core: Core, later: Events) -> Callable[[Case], Array]:
+def replaying(bundle: ModelBundle, later: Events) -> Callable[[Case], Array]:
     """Score cases in time order, moving the model through the later events on the way."""
-    known_at, folded, catalogue = later.frame["known_at"].to_numpy(), 0, core.catalogue
+    known_at, folded, catalogue = later.frame["known_at"].to_numpy(), 0, bundle.catalogue
 
     def score(case: Case) -> Array:
         nonlocal folded
         due = int(np.searchsorted(known_at, case.like["time"][0]))
-        core.update(later.slice(folded, due))
+        bundle.update(later.slice(folded, due))
         folded = due
         asker = catalogue.queries(case.like, later.name)
-        return core.engine.score(asker._replace(item=catalogue.items.find(case.candidates)))
+        return bundle.model.score(asker._replace(item=catalogue.items.find(case.candidates)))
 
     return score

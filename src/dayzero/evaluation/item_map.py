@@ -3,21 +3,21 @@
 import numpy as np
 import polars as pl
 
-from dayzero.core import Core
+from dayzero.bundle import ModelBundle
 
 _ITEMS = 1500
 
 
-def item_map(core: Core) -> pl.DataFrame:
+def item_map(bundle: ModelBundle) -> pl.DataFrame:
     """The most shown items on the two leading axes of their vectors: title, events, x and y."""
-    catalogue = core.catalogue
-    events = catalogue.listings.events[: len(catalogue.items)]
+    catalogue = bundle.catalogue
+    events = catalogue.item_metadata.events[: len(catalogue.items)]
     rows = np.argsort(-events, kind="stable")[: min(_ITEMS, np.count_nonzero(events))].astype(np.int32)
-    vectors = core.engine.embed(rows).astype(np.float64)
+    vectors = bundle.model.embed(rows).astype(np.float64)
     if min(vectors.shape) < 2 or not np.ptp(vectors, axis=0).any():
         return pl.DataFrame()
     vectors -= vectors.mean(axis=0)
     vectors /= np.sqrt(np.linalg.norm(vectors, axis=1, keepdims=True)) + 1e-9  # so that outliers leave room
     x, y = np.linalg.svd(vectors, full_matrices=False)[2][:2] @ vectors.T
-    titles = [catalogue.listings.titles[row] or catalogue.items.names[row] for row in rows.tolist()]
+    titles = [catalogue.item_metadata.titles[row] or catalogue.items.names[row] for row in rows.tolist()]
     return pl.DataFrame({"title": titles, "events": events[rows], "x": x, "y": y})

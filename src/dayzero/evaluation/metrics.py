@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array, kernel
+from dayzero.base.arrays import Array
+from dayzero.base.kernels import kernel
 
 RESAMPLES = 200
 _CALIBRATION_BINS = 10

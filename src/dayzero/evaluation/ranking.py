@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array
-from dayzero.engine import DAY, NEVER
+from dayzero.base.arrays import Array
+from dayzero.base.units import DAY, NEVER
 from dayzero.errors import InputError
 from dayzero.evaluation.metrics import Resampler
 from dayzero.evaluation.scoring import Metrics

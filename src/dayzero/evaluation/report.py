@@ -13,10 +13,10 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
+from dayzero.base.files import PathLike, replacing
 from dayzero.data.summary import in_words
 from dayzero.evaluation.charts import charts
 from dayzero.evaluation.metrics import Estimate
-from dayzero.files import PathLike, replacing
 
 _TITLES = {
     "auroc": "AUROC",

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array
+from dayzero.base.arrays import Array
+from dayzero.catalogue.item_metadata import COLD_BELOW
 from dayzero.evaluation.metrics import Estimate, Resampler, calibration_bins, log_losses
 from dayzero.evaluation.slices import earlier_counts, slices
 from dayzero.evaluation.split import Split
-from dayzero.selection import COLD_BELOW
 
 Metrics = dict[str, Array]
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from dayzero.arrays import Array
+from dayzero.base.arrays import Array
+from dayzero.base.units import NEVER
+from dayzero.catalogue.item_metadata import COLD_BELOW
 from dayzero.data.tally import totals_by
-from dayzero.engine import NEVER
 from dayzero.evaluation.split import Split
-from dayzero.selection import COLD_BELOW
 
 _EDGES = (0, 1, COLD_BELOW, 50)
 _AGES = {"under 1 h": 0, "1 h to 1 d": 3600, "1 to 7 d": 86_400, "7 to 90 d": 604_800, "90 d or more": 7_776_000}

@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from dayzero.arrays import Array
+from dayzero.base.arrays import Array
 from dayzero.data import spool
 from dayzero.data.dataset import Dataset
 from dayzero.data.events import Events, read_events, read_pairs
@@ -13,7 +13,7 @@ from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source, Table
 from dayzero.data.times import Moment, as_datetime, moment
 from dayzero.errors import InputError
-from dayzero.temporary import TempFolder
+from dayzero.runtime.temporary import TempFolder
 
 TEST_SHARE = 0.2
 MOST_MEASURED = 2**22  # test rows

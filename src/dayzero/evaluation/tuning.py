@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from dayzero.api.fitting import split_options
+from dayzero.base.files import PathLike, check_writable, replacing
+from dayzero.base.settings import Duration, Settings, checked
 from dayzero.data.dataset import read_dataset
 from dayzero.data.tables import Source
 from dayzero.data.times import Moment, moment
@@ -18,13 +21,10 @@ from dayzero.evaluation.evaluating import replaying
 from dayzero.evaluation.metrics import Estimate, Resampler
 from dayzero.evaluation.ranking import TOP, Ranking
 from dayzero.evaluation.split import Split, at_time, split
-from dayzero.feed.settings import NETWORKS, PAPER_MODELS, FeedSettings
-from dayzero.files import PathLike, check_writable, replacing
-from dayzero.fitting import split_options
-from dayzero.job import Job
-from dayzero.progress import progress_bar
-from dayzero.settings import Duration, Settings, checked
-from dayzero.training import Training
+from dayzero.models.engagement.settings import NETWORKS, PAPER_MODELS, EngagementSettings
+from dayzero.runtime.job import Job
+from dayzero.runtime.progress import progress_bar
+from dayzero.training.prepared import PreparedData
 
 logger = logging.getLogger(__name__)
 SPACE: dict[str, list[Any]] = {
@@ -49,7 +49,7 @@ class Judge:
     """Scores settings on a period that follows their training rows: AUROC, or nDCG with likes only."""
 
     def __init__(self, parts: Split) -> None:
-        self.parts, self.training = parts, Training(parts.known)
+        self.parts, self.training = parts, PreparedData(parts.known)
         self._ranking = Ranking(parts, self.training.live_window) if parts.known.options.likes_only else None
         self._resampler = Resampler(parts.test.frame["user"])
 
@@ -57,11 +57,11 @@ class Judge:
         """The score, then its value under each resample of users."""
         test, later = self.parts.test, self.parts.later
         with progress_bar() as progress:
-            core = self.training.fit(model, settings, Job(progress))
+            bundle = self.training.fit(model, settings, Job(progress))
         if self._ranking and later:
-            return list(self._ranking.metrics(replaying(core, later))[f"ndcg@{TOP}"])
+            return list(self._ranking.metrics(replaying(bundle, later))[f"ndcg@{TOP}"])
         scores = self._resampler.auroc(
-            test.frame["value"].to_numpy(), core.predict(test.frame, test.name, later, in_place=True)
+            test.frame["value"].to_numpy(), bundle.predict(test.frame, test.name, later, in_place=True)
         )
         if np.isnan(scores[0]):
             raise InputError("The validation period holds only one class. Move --validate-from.")
@@ -91,7 +91,7 @@ def tune(
     seconds = checked(_Limits, {"budget": budget}).budget.total_seconds()
     check_writable(output)
     data_options, fixed = split_options(options)
-    checked(FeedSettings, fixed)
+    checked(EngagementSettings, fixed)
     before_test = split(read_dataset(events, items, users, data_options), test_from, None).known
     if model not in NETWORKS or before_test.events.task != "engagement":
         raise InputError(f"`tune` searches the engagement networks: {', '.join(NETWORKS)}.")
@@ -124,7 +124,7 @@ def tune(
         return len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE]))
 
     if not finished():
-        study.enqueue_trial({key: FeedSettings.model_fields[key].default for key in space})
+        study.enqueue_trial({key: EngagementSettings.model_fields[key].default for key in space})
         study.optimize(attempt, n_trials=1)
     left = seconds * _SEARCH_SHARE - (time.monotonic() - began)
     study.optimize(
@@ -134,7 +134,9 @@ def tune(
     if "history" in space:
         best["history"] = _smallest_history(study, judge, model, best, began + seconds)
     with replacing(output) as draft:
-        draft.write_text(json.dumps(checked(FeedSettings, best).model_dump(mode="json", exclude_unset=True), indent=2))
+        draft.write_text(
+            json.dumps(checked(EngagementSettings, best).model_dump(mode="json", exclude_unset=True), indent=2)
+        )
     return dict(json.loads(Path(output).read_text()))
 
 

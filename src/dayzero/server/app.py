@@ -18,8 +18,8 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from threadpoolctl import threadpool_limits
 
+from dayzero.base.files import PathLike
 from dayzero.errors import InputError, StoreError
-from dayzero.files import PathLike
 from dayzero.server.guard import Guard, is_loopback
 from dayzero.server.metrics import Timing, new_registry
 from dayzero.server.routes import routes

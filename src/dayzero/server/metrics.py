@@ -22,8 +22,8 @@ class _Live(Collector):
         follower, drift = recommender.follower, recommender.follower.drift
         gauges = {
             "store_up": ("Whether the store answered the last poll.", recommender.store_is_up),
-            "log_position": ("The last record that has been folded.", follower.core.position),
-            "live_items": ("Items that may be recommended.", follower.core.catalogue.listings.live.sum()),
+            "log_position": ("The last record that has been folded.", follower.bundle.position),
+            "live_items": ("Items that may be recommended.", follower.bundle.catalogue.item_metadata.live.sum()),
         }
         for name, value in drift.figures().items() if drift else ():
             gauges[f"live_{name}"] = "Over about the last 10,000 events, each scored before it was learned.", value

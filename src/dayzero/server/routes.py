@@ -40,7 +40,7 @@ def routes(service: Service) -> APIRouter:
     def flat(rows: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
         """Rows with their context as columns."""
         names = {name: None for row in rows for name in row.get("context") or ()}
-        service.current.follower.core.catalogue.contexts.check_names(names)
+        service.current.follower.bundle.catalogue.contexts.check_names(names)
         if taken := names.keys() & schemas.Event.__annotations__.keys() - {"time"}:
             raise InputError(f'"{taken.pop()}" is a field of the event, so it cannot be in its context.')
         return [{**(row.get("context") or {}), **row, "context": None} for row in rows] if names else rows

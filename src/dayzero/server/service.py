@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dayzero.api.durable import DurableRecommender
+from dayzero.base.files import PathLike
 from dayzero.errors import DayzeroError, StoreError
-from dayzero.files import PathLike
-from dayzero.store.durable import DurableRecommender
 
 logger = logging.getLogger(__name__)
 _Result = TypeVar("_Result")

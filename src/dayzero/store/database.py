@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from dayzero.base.files import PathLike
 from dayzero.errors import InputError, StoreError, import_extra
-from dayzero.files import PathLike
 
 _WAIT_SECONDS = 10
 

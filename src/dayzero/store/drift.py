@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dayzero.arrays import Floats
-from dayzero.data.events import Task
+from dayzero.base.arrays import Floats
+from dayzero.base.tasks import Task
 
 _REMEMBERED = 10_000  # events
 

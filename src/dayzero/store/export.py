@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from dayzero.base.files import PathLike
 from dayzero.data.dataset import Dataset, Origin, consistent
 from dayzero.data.entities import Entities, read_entities
 from dayzero.data.events import CONTEXT, Events, context_table, read_log
@@ -14,7 +15,6 @@ from dayzero.data.options import DataOptions
 from dayzero.data.roles import plain
 from dayzero.data.tables import Source, Table, read_table
 from dayzero.errors import InputError
-from dayzero.files import PathLike
 from dayzero.store import records
 from dayzero.store.log import Store
 from dayzero.store.records import EVENT_KINDS, Record

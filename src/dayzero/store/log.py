@@ -4,9 +4,9 @@ import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from dayzero.data.events import Task
+from dayzero.base.files import PathLike
+from dayzero.base.tasks import Task
 from dayzero.errors import InputError
-from dayzero.files import PathLike
 from dayzero.store.database import PostgreSQL, connect
 from dayzero.store.records import Record
 

@@ -11,15 +11,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from dayzero.base.tasks import Task
+from dayzero.base.units import NEVER
 from dayzero.data import tokens, values
 from dayzero.data.entities import Entities
-from dayzero.data.events import CONTEXT, Events, Task, context_table
+from dayzero.data.events import CONTEXT, Events, context_table
 from dayzero.data.kinds import is_unusable
 from dayzero.data.options import DataOptions, Kind
 from dayzero.data.roles import plain
 from dayzero.data.tables import Table
 from dayzero.data.times import times
-from dayzero.engine import NEVER
 from dayzero.errors import InputError
 
 EVENT_KINDS = ("event", "imported", "lapse", "correction")

@@ -5,16 +5,16 @@ from typing import Any
 import polars as pl
 import xxhash
 
+from dayzero.base.files import PathLike
+from dayzero.base.settings import checked
+from dayzero.base.units import DAY
 from dayzero.data.dataset import read_dataset
 from dayzero.data.events import context_table
 from dayzero.data.kinds import kinds_of
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source
 from dayzero.data.times import as_datetime, clock
-from dayzero.engine import DAY
 from dayzero.errors import InputError
-from dayzero.files import PathLike
-from dayzero.settings import checked
 from dayzero.store import records
 from dayzero.store.log import Store
 

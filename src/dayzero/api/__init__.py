@@ -1,0 +1,1 @@
+"""The public verbs, which take ids and tables."""

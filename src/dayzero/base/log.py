@@ -1,0 +1,75 @@
+"""Events, queries and features as arrays: what passes between a catalogue and a model."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dayzero.base.arrays import Array, Floats, Rows, Times, each_array
+
+
+class Tokens(NamedTuple):
+    """The features of n rows as weighted tokens. Each array is [n, width], and padding has weight 0."""
+
+    key: NDArray[np.uint32]
+    """A hash of the column and the value, so that a token first met after `fit` still has a name."""
+    index: Rows  # type: ignore[assignment]
+    """The token's row in the fitted vocabulary, or 0."""
+    weight: Floats
+
+    @classmethod
+    def blank(cls, rows: int, width: int = 0) -> Self:
+        shape = (rows, width)
+        return cls(np.zeros(shape, np.uint32), np.zeros(shape, np.int32), np.zeros(shape, np.float32))
+
+    def take(self, rows: Array | slice) -> "Tokens":
+        return Tokens(self.key[rows], self.index[rows], self.weight[rows])
+
+
+class Queries(NamedTuple):
+    """Pairs to score, each at its own moment. Pairs that share a user, moment and context may give them once."""
+
+    user: Rows
+    item: Rows
+    time: Times
+    context: Tokens
+
+    def take(self, rows: Array | slice) -> "Queries":
+        if len(self.user) < len(self.item):
+            return self._replace(item=self.item[rows])
+        return Queries(self.user[rows], self.item[rows], self.time[rows], self.context.take(rows))
+
+
+class Query(NamedTuple):
+    """One user at one moment, for whom many items are scored."""
+
+    user: int
+    time: int
+    context: Tokens
+
+    def pairs(self, items: Rows) -> Queries:
+        return Queries(np.array([self.user], np.int32), items, np.array([self.time], np.int64), self.context)
+
+
+class Log(NamedTuple):
+    """Events in the order in which they are folded. `value` is the label or the rating."""
+
+    user: Rows
+    item: Rows
+    time: Times
+    known_at: Times
+    value: Floats
+    context: Tokens
+    type: NDArray[np.uint32]
+    """The key of each action's type, or 0 where it has none."""
+
+    @classmethod
+    def plain(cls, user: Rows, item: Rows, time: Times, value: Floats) -> Self:
+        """Events that were known at once, with no context and no type."""
+        return cls(user, item, time, time, value, Tokens.blank(len(user)), np.zeros(len(user), np.uint32))
+
+    def take(self, rows: Array | slice) -> "Log":
+        return each_array(lambda column: column[rows], self)
+
+    def queries(self) -> Queries:
+        return Queries(self.user, self.item, self.time, self.context)

@@ -1,0 +1,1 @@
+"""The users and items that a recommender knows: ids, item metadata and seen sets."""

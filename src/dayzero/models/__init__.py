@@ -1,0 +1,1 @@
+"""The models. They work on row numbers and arrays, and `specs` lists them all."""

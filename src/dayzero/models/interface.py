@@ -1,0 +1,82 @@
+"""What every model offers. A model speaks in row numbers and arrays; ids and tables stop at the catalogue."""
+
+from typing import NamedTuple, Protocol
+
+from dayzero.base.arrays import Array, Floats, Metadata, Packed, Rows, Times
+from dayzero.base.log import Log, Queries, Query, Tokens
+
+
+class Reason(NamedTuple):
+    reason: str
+    item: int
+    """The row of the past item that it is about, or 0."""
+    effect: float
+
+
+class Allowed(Protocol):
+    """The items that one list may hold."""
+
+    def among(self, rows: Rows) -> Array:
+        """Whether each of these items is allowed. The cost does not grow with the catalogue."""
+
+    def mask(self) -> Array:
+        """Whether each item of the catalogue is allowed."""
+
+
+class Scorer(Protocol):
+    """A model's view of one user at one moment. It writes nothing to State."""
+
+    def retrieve(self, allowed: Allowed, k: int) -> Rows:
+        """Allowed items that very likely include the best k, in row order. There are k if k are allowed."""
+
+    def score(self, items: Rows) -> Floats:
+        """An item's score never depends on the other items."""
+
+
+class Model(Protocol):
+    """Fitted weights, together with the State that they read."""
+
+    def resize(self, users: int, items: int) -> None:
+        """Make room for this many user and item rows. New rows start blank."""
+
+    def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
+        """Give items their features and publication times (`NEVER` where unknown)."""
+
+    def set_users(self, rows: Rows, tokens: Tokens) -> None:
+        """Give users their features."""
+
+    def check(self, values: Floats) -> int | None:
+        """The position of the first value that the model cannot take, if there is one."""
+
+    def update(self, log: Log) -> None:
+        """Fold events into State."""
+
+    def release(self, rows: Rows) -> Rows:
+        """Blank those of these item rows that nothing refers to any more, and return them for reuse."""
+
+    def forget(self, user: int) -> None:
+        """Erase all that is filed under a user."""
+
+    def scorer(self, query: Query) -> Scorer:
+        """For ranking many items for one user. It is valid until State next changes."""
+
+    def score(self, queries: Queries) -> Floats:
+        """Score pairs of a user and an item."""
+
+    def replay(self, log: Log, queries: Queries) -> Floats:
+        """Fold the log, and score each query (in time order) after the events known strictly before it."""
+
+    def explain(self, query: Queries) -> list[Reason]:
+        """What moved one query's score."""
+
+    def embed(self, rows: Rows) -> Floats:
+        """A vector for each item, of width 0 if the model has none."""
+
+    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+        """The items that stand for a user's past, and the user's label or rating for each."""
+
+    def describe(self) -> Metadata:
+        """Its settings, and how its training went."""
+
+    def pack(self) -> Packed:
+        """Everything that its spec's `load` needs. Packing changes nothing, so queries may go on meanwhile."""

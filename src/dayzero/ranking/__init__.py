@@ -1,0 +1,1 @@
+"""From a query to a list: filter, retrieve, score and arrange."""

@@ -1,0 +1,85 @@
+"""A Ray cluster: the user's own, or a local one that talks to no other host."""
+
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from dayzero.errors import ClusterError, InputError, import_extra
+from dayzero.runtime.temporary import TempFolder
+
+RESTARTS = 3
+"""How often work is started again after a worker dies."""
+_MOST_WORKERS, _CONNECT_SECONDS = 4096, 10
+_LONGEST_FOLDER = 40  # Ray puts sockets under it, and their paths are limited to 107 bytes
+_LOCAL_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Without this, Ray swaps a loopback address for the machine's own, and listens on every interface.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Even with reporting off, Ray asks the clouds' metadata addresses where it runs. No request passes this proxy.
+    "http_proxy": "off://",
+    "no_proxy": "127.0.0.1,localhost",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    # Ray lowers its workers' priority by 15, which all but stops them on a busy machine.
+    "RAY_worker_niceness": "0",
+}
+
+
+def check_cluster(workers: int | None, address: str | None) -> int:
+    """Refuse now what would fail after the work. Ray itself tries a wrong address for many minutes."""
+    if not isinstance(workers, int) or not 0 < workers <= _MOST_WORKERS:
+        raise InputError(f"Give --workers a number from 1 to {_MOST_WORKERS:,}.")
+    import_extra("ray", "ray")
+    if address and address != "auto":
+        host, _, port = address.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+            raise InputError(f'--ray-address "{address}" is not HOST:PORT or auto.')
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        except OSError as error:
+            raise ClusterError(f"Ray cannot be reached at {address}: {error.strerror or error}.") from None
+    return workers
+
+
+@contextlib.contextmanager
+def cluster(workers: int, address: str | None, temp: TempFolder) -> Iterator[Any]:
+    """The `ray` module, connected. A connection that the program has already made is used as it is."""
+    ray, options = import_extra("ray", "ray"), dict[str, Any]()
+    with contextlib.ExitStack() as stack:
+        if not ray.is_initialized():
+            if not address:
+                if len(os.fsencode(folder := temp.new_path())) > _LONGEST_FOLDER:
+                    folder = stack.enter_context(TempFolder("/tmp")).new_path()
+                options = {"num_cpus": workers, "include_dashboard": False, "_temp_dir": str(folder)}
+            stack.callback(ray.shutdown)
+            _connect(ray, address, options)
+        yield ray
+
+
+def _connect(ray: Any, address: str | None, options: dict[str, Any]) -> None:
+    constants, is_local = ray._private.ray_constants, not address or address.startswith(("127.", "localhost:"))
+    before = constants.ENABLE_RAY_CLUSTER  # read from the environment once, at import
+    if is_local:
+        constants.ENABLE_RAY_CLUSTER, options = False, options | {"_node_ip_address": "127.0.0.1"}
+    try:
+        with _environment(_LOCAL_SETTINGS if is_local else {}):
+            ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise ClusterError(f"Ray cannot be {f'reached at {address}' if address else 'started'}: {error}") from None
+    finally:
+        constants.ENABLE_RAY_CLUSTER = before
+
+
+@contextlib.contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,0 +1,48 @@
+"""The users, or the items, that a model is trained with."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from dayzero.base.arrays import Rows
+from dayzero.base.log import Tokens
+from dayzero.data.entities import Entities
+from dayzero.data.features import Features
+
+
+@dataclass(frozen=True)
+class EntityIndex:
+    ids: pl.Series
+    """Sorted. The first has row 1."""
+    features: Features
+    tokens: Tokens
+    """By row."""
+    listed: Entities
+    """Those that are in the table of features."""
+    others: tuple[Entities, Tokens]
+    """The rest of that table, which is added after training."""
+
+    @classmethod
+    def fit(cls, ids: pl.Series, table: Entities, left_out: Iterable[str] = (), encoder: str | None = None) -> Self:
+        ids, among = ids.unique().sort(), table.among(ids)
+        listed, others = table.filter(among), table.filter(~among)
+        usable = replace(listed.features, frame=listed.features.frame.drop(left_out))
+        features, tokens = Features.fit(usable, encoder)
+        by_row = Tokens.blank(len(ids) + 1, tokens.key.shape[1])
+        index = cls(ids, features, by_row, listed, (others, features.encode(others.features)))
+        rows = index.rows(listed.ids)
+        for whole, part in zip(by_row, tokens, strict=True):
+            whole[rows] = part
+        return index
+
+    def rows(self, ids: pl.Series) -> Rows:
+        return self.numbered(ids.to_frame("id").lazy(), "id").collect().to_series().to_numpy()
+
+    def numbered(self, frame: pl.LazyFrame, name: str) -> pl.LazyFrame:
+        """With a column's ids replaced by their rows, which sort as the ids do."""
+        numbers = pl.LazyFrame({name: self.ids, "number": np.arange(1, len(self.ids) + 1, dtype=np.int32)})
+        joined = frame.join(numbers, on=name, how="left", maintain_order="left")
+        return joined.with_columns(pl.col("number").alias(name)).drop("number")
