@@ -7,7 +7,7 @@ import pydantic
 
 from dayzero.base.settings import Duration, Settings
 
-Role = Literal["user", "item", "time", "known_at", "label", "rating", "published"]
+Role = Literal["user", "item", "time", "known_at", "label", "rating", "type", "impressions", "published"]
 Kind = Literal["text", "category", "tags", "number", "time", "vector", "ignore"]
 _Names = Annotated[
     tuple[str, ...], pydantic.BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
