@@ -32,7 +32,7 @@ def read_entities(source: Source | None, role: Literal["item", "user"], options:
     table = read_table([] if source is None else source, f"{role}s", options)
     if not len(table.frame):
         return Entities(pl.Series(role, [], pl.String), replace(table, frame=pl.DataFrame()), np.zeros(0, np.int64))
-    column = table.find(role) or table.named("id") or table.need(role)
+    column = table.find(role, own_table=True) or table.need(role)
     ids = values.ids(table, column).alias(role)
     if ids.is_duplicated().any():
         first = table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()

@@ -101,7 +101,7 @@ def _read_text(path: Path, options: DataOptions) -> tuple[pl.DataFrame, int]:
     recognised, header, separator = _find_header(text, options)
     if (frame := layouts.from_text(inner, text, has_header=recognised > 0 and header == 0)) is not None:
         return frame, 1
-    return _read_separated(text, header, separator), header + 2
+    return layouts.from_typed_header(_read_separated(text, header, separator)), header + 2
 
 
 def _find_header(text: str, options: DataOptions) -> tuple[int, int, str]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from dayzero.data.roles import TYPED_NAME
+
 _RATINGS = ["user", "item", "rating", "time"]
 _GENRES = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
@@ -20,6 +22,7 @@ _HEADERLESS = {
 }
 """By file name: the separator, and the fields, of which those with no name are dropped."""
 _DOUBLE_COLON = {3: ["item", "title", "genres"], 4: _RATINGS, 5: ["user", "gender", "age", "occupation_id", "zip"]}
+_PROSE = re.compile(r"title|name|description|abstract|summary|text", re.IGNORECASE)
 LATIN_1 = {"u.item", "movie_titles.csv"}
 
 
@@ -45,6 +48,24 @@ def from_text(path: Path, text: str, has_header: bool) -> pl.DataFrame | None:
         frame = frame.with_columns(shown.str.split(" "), time).explode("shown")
         return frame.select("user", "time", item=shown.str.extract(r"^([^-]+)"), label=shown.str.extract(r"-(\d)$"))
     return frame
+
+
+def from_typed_header(frame: pl.DataFrame) -> pl.DataFrame:
+    """RecBole's atomic files, whose header gives each column's type. Any other table is unchanged."""
+    typed = [match for name in frame.columns if (match := TYPED_NAME.fullmatch(name))]
+    if len(typed) < frame.width:
+        return frame
+    return frame.select(_typed(pl.nth(at), each["name"], each["type"]) for at, each in enumerate(typed))
+
+
+def _typed(cells: pl.Expr, name: str, declared: str) -> pl.Expr:
+    if declared == "token":
+        cells = cells.cast(pl.Categorical)
+    elif declared == "float_seq":
+        cells = cells.str.extract_all(r"[^\s,]+").cast(pl.List(pl.Float64))
+    elif declared == "token_seq" and not _PROSE.search(name):
+        cells = cells.str.extract_all(r"\S+")
+    return cells.alias(name)
 
 
 def from_parquet(frame: pl.DataFrame) -> pl.DataFrame:

@@ -2,22 +2,57 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from dayzero.data.options import DataOptions, Role
 
-_THINGS = ("item", "movie", "video", "article", "post", "product", "listing", "news", "comment", "content")
+TYPED_NAME = re.compile(r"(?P<name>.+):(?P<type>token|token_seq|float|float_seq)")
+"""A name in a RecBole header, such as user_id:token."""
+
 _PEOPLE = ("user", "customer", "member", "visitor", "voter")
-_COMMON_NAMES: dict[Role, set[str]] = {
-    "user": {"uid", *_PEOPLE, *(f"{person}id" for person in _PEOPLE)},
-    "item": {"iid", *(f"{thing}id" for thing in _THINGS)},
-    "time": {"timestamp", "ts", "timems", "eventtime", "impressiontime"},
-    "known_at": set(),
-    "label": {"click", "clicked", "isclick", "like", "liked", "islike", "engaged"},
-    "rating": {"stars"},
-    "published": {"publishedat", "publishedtime", "publishtime", "publishdate"},
+_OTHER_PEOPLE = ("person", "client", "account", "reviewer", "shopper", "buyer", "reader", "viewer", "listener")
+_THINGS = ("item", "movie", "video", "article", "post", "product", "listing", "news", "comment", "content")
+_OTHER_THINGS = ("book", "song", "track", "artist", "album", "game", "anime", "recipe", "course", "business", "job")
+_CREATION = ("creationtimestamp", "creationtime", "creationdate", "createdatts", "createdts", "createtime")
+
+
+def _id_names(*nouns: str) -> set[str]:
+    return {f"{noun}id" for noun in nouns}
+
+
+def _in_turn(*names: str) -> list[set[str]]:
+    """For a role that a table can do without, where a tie would refuse the table for no gain."""
+    return [{name} for name in names]
+
+
+_COMMON_NAMES: dict[str, list[set[str]]] = {
+    "user": [{"uid", *_PEOPLE, *_id_names(*_PEOPLE)}],
+    "item": [{"iid", *_id_names(*_THINGS)}],
+    "time": [{"timestamp", "ts", "timems", "eventtime", "impressiontime"}, {"datetime", "createdat"}, {"date"}],
+    "label": [{"click", "clicked", "isclick", "like", "liked", "islike", "engaged"}],
+    "rating": [{"stars"}],
+    "published": [{"publishedat", "publishedtime", "publishtime", "publishdate"}],
+    "type": _in_turn("eventtype", "actiontype", "interactiontype", "behaviortype", "behaviourtype", "feedbacktype"),
 }
-_LESS_LIKELY: dict[Role, tuple[set[str], ...]] = {"time": ({"datetime", "createdat"}, {"date"})}
+"""Each role's names, likeliest first. Two columns whose names are in one set are a tie."""
+
+_RARER_NAMES: dict[str, list[set[str]]] = {
+    "user": [_id_names(*_OTHER_PEOPLE, "player", "student", "subscriber", "cust"), {"userpseudoid", "username"}],
+    "item": [{"isbn", "asin", "sku", "stockcode", "productcode", "itemcode", *_id_names(*_OTHER_THINGS, "sku")}],
+    "time": _in_turn(
+        *("eventtimestamp", "eventts", "eventdatetime", "occurredat", "unixtimestamp", "unixtime", "unixreviewtime"),
+        *("invoicedate", "orderdate", "purchasedate", "transactiondate", "eventdate", "ratedat", *_CREATION),
+    ),
+    "rating": [{"starrating", "userrating", *(f"{thing}rating" for thing in ("book", "movie", "item"))}],
+    "published": _in_turn(*_CREATION),
+    "type": _in_turn("event", "action", "eventname", "interaction", "behavior", "behaviour", "activitytype"),
+    "impressions": _in_turn("impression", "impressionlist", "impresseditems", "shownitems", "itemsshown"),
+}
+"""Tried only when no column has a common name."""
+
+_ACTIONS = ("click", "view", "purchase", "order", "interaction", "rating", "review")
+_IN_HEADERS: tuple[Role, ...] = ("user", "item", "time", "known_at", "label", "rating", "published")
+"""The other roles have names, such as Action, that are also ordinary values."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -26,16 +61,48 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold() or name
 
 
-def candidates(role: Role, columns: Iterable[str], options: DataOptions) -> list[str]:
-    """The likeliest columns for a role: the one the user named, else the role's name, else a common one."""
-    named = {plain(options.columns[role])} if role in options.columns else set()
-    common = () if named else (_COMMON_NAMES[role], *_LESS_LIKELY.get(role, ()))
-    for names in (named, {plain(role)}, *common):
-        if found := [column for column in columns if plain(column) in names]:
-            return found
+def spellings(name: str) -> set[str]:
+    """The plain names of the columns that a user may mean by this one."""
+    typed = TYPED_NAME.fullmatch(name)
+    return {plain(name), plain(typed["name"])} if typed else {plain(name)}
+
+
+def candidates(role: Role, columns: Iterable[str], options: DataOptions, own_table: bool = False) -> list[str]:
+    """The likeliest columns for a role. In the role's `own_table`, such as that of items, one may be called id."""
+    by_name: dict[str, list[str]] = {}
+    for column in columns:
+        by_name.setdefault(plain(column), []).append(column)
+    for names in _likely_names(role, options, own_table):
+        if not names.isdisjoint(by_name):
+            return [column for name in by_name if name in names for column in by_name[name]]
+    return []
+
+
+def _likely_names(role: Role, options: DataOptions, own_table: bool) -> Iterator[set[str]]:
+    is_chosen = role in options.columns
+    if is_chosen:
+        yield spellings(options.columns[role])
+    yield {plain(role)}
+    if not is_chosen:
+        yield from _COMMON_NAMES.get(role, ())
+    if own_table:
+        yield {"id"}
+    if not is_chosen:
+        yield from _RARER_NAMES.get(role, ())
+        yield from _names_after_an_action(role)
+
+
+@functools.cache
+def _names_after_an_action(role: Role) -> list[set[str]]:
+    """Such as click_article_id and click_timestamp."""
+    if role == "item":
+        return [{action + name for action in (*_ACTIONS, "clicked") for name in _id_names(*_THINGS)}]
+    if role == "time":  # not view_time, which is as often how long a view took
+        return _in_turn(*(action + name for name in ("timestamp", "datetime", "date") for action in _ACTIONS))
     return []
 
 
 def recognised(cells: list[str], options: DataOptions) -> int:
     """How many roles these cells could name, if they were a header."""
-    return sum(bool(candidates(role, cells, options)) for role in _COMMON_NAMES)
+    names = [typed["name"] if (typed := TYPED_NAME.fullmatch(cell)) else cell for cell in cells]
+    return sum(bool(candidates(role, names, options, own_table=role == "item")) for role in _IN_HEADERS)

@@ -2,7 +2,7 @@
 
 import csv
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -39,10 +39,11 @@ class Table:
         """The column of this name, whatever its letter case and punctuation."""
         if name in self.frame.columns:
             return name
-        return next((each for each in self.frame.columns if roles.plain(each) == roles.plain(name)), None)
+        spellings = roles.spellings(name)
+        return next((each for each in self.frame.columns if roles.plain(each) in spellings), None)
 
-    def find(self, role: Role) -> str | None:
-        found = roles.candidates(role, self.frame.columns, self.options)
+    def find(self, role: Role, own_table: bool = False) -> str | None:
+        found = roles.candidates(role, self.frame.columns, self.options, own_table)
         if len(found) > 1:
             raise InputError(
                 f"{self.name}: {' and '.join(found)} could each be the {role}. Choose with --column {role}=NAME."
@@ -50,9 +51,16 @@ class Table:
         return found[0] if found else None
 
     def need(self, role: Role) -> str:
-        return self.find(role) or self.lacks(
-            self.options.columns.get(role, role), f"Name the right one with --column {role}=NAME."
-        )
+        return self.need_all([role])[role]
+
+    def need_all(self, needed: Iterable[Role]) -> dict[str, str]:
+        """The column for each role. One message names all that are missing."""
+        found = {role: self.find(role) for role in needed}
+        if missing := [role for role, column in found.items() if column is None]:
+            names = '" or "'.join(self.options.columns.get(role, role) for role in missing)
+            flags = " ".join(f"--column {role}=NAME" for role in missing)
+            self.lacks(names, f"Name the right {'ones' if len(missing) > 1 else 'one'} with {flags}.")
+        return {role: column for role, column in found.items() if column is not None}
 
     def lacks(self, column: str, way_out: str = "") -> NoReturn:
         found = ", ".join(self.frame.columns[:40])

@@ -65,6 +65,29 @@ def ids(table: Table, name: str) -> pl.Series:
     return text
 
 
+def holds_lists(column: pl.Series) -> bool:
+    """Whether a column lists several ids in a cell, as against a count or one id."""
+    if column.dtype == pl.String:
+        return column.str.contains(r"^\[|\S\s*[|,; ]\s*\S").any()
+    return isinstance(column.dtype, pl.List | pl.Array)
+
+
+def id_lists(table: Table, name: str) -> pl.Series:
+    """Each cell as a list of ids, from a list or from text such as "a|b", "a,b", "a b" or "['a', 'b']"."""
+    column = table.frame[name]
+    if isinstance(column.dtype, pl.List | pl.Array):
+        if column.dtype.inner.is_nested():
+            table.refuse(name, column.is_not_null(), "is not a list of ids.")
+        lists = column.cast(pl.List(pl.String))
+        if column.dtype.inner.is_float():
+            lists = lists.list.eval(pl.element().str.strip_suffix(".0"))
+    else:
+        text = as_text(column).str.strip_chars("[]{} ")
+        separator = next((each for each in "|,;" if text.str.contains(each, literal=True).any()), " ")
+        lists = text.str.split(separator).list.eval(pl.element().str.strip_chars(" '\""))
+    return lists.list.filter(pl.element() != "").fill_null([])
+
+
 def without_blanks(column: pl.Series) -> pl.Series:
     """Text with the usual spellings of "no value" made null."""
     text = column.cast(pl.String).str.strip_chars()
