@@ -8,16 +8,14 @@ from dayzero.base.arrays import Array, Floats, Rows, end_to_end
 from dayzero.base.log import Tokens
 from dayzero.errors import import_extra
 from dayzero.models.engagement.episodes import TrainingSet
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.design import Inputs, NetworkConfig
-from dayzero.models.engagement.network.layers import Layers
 from dayzero.models.engagement.state.tables import ITEM_SIGNALS, USER_SIGNALS
+from dayzero.models.neural.bags import Bag, pool
 from dayzero.runtime.progress import Progress
 
 _COMPONENTS = 16
 _MOST_TREES = 600
 _CHUNK = 50_000
-_pool = Layers({}).pool
 
 
 class Rate:
@@ -90,7 +88,7 @@ class Trees(Rate):
         return trees, [float(trial.best_score["valid_0"]["binary_logloss"])]
 
     def item_vectors(self, rows: Rows, tokens: Tokens | Bag) -> Floats:
-        return _unit(_pool(self.axes["item"], tokens.index, tokens.weight))
+        return _unit(pool(self.axes["item"], tokens.index, tokens.weight))
 
     def logits(self, vectors: Floats, inputs: Inputs) -> Floats:
         return np.asarray(self.booster.predict(self._table(vectors, inputs), raw_score=True), np.float32)
@@ -98,10 +96,10 @@ class Trees(Rate):
     def _table(self, vectors: Floats, inputs: Inputs) -> Floats:
         item, columns = vectors[inputs.item], [inputs.user_signals, inputs.pair_signals]
         history = inputs.history.reshape(-1, inputs.history.shape[-1])
-        means = _unit(_pool(vectors, history, np.ones(history.shape, np.float32))).reshape(-1, 2, item.shape[1])
+        means = _unit(pool(vectors, history, np.ones(history.shape, np.float32))).reshape(-1, 2, item.shape[1])
         similarity = (means * item[:, None]).sum(-1)
         columns += [item, similarity, np.diff(similarity)]
-        columns += [_pool(self.axes["user"], *inputs.user_tokens), _pool(self.axes["context"], *inputs.context)]
+        columns += [pool(self.axes["user"], *inputs.user_tokens), pool(self.axes["context"], *inputs.context)]
         return np.hstack([np.broadcast_to(part, (len(item), part.shape[1])) for part in columns])
 
     def pack(self) -> dict[str, Array]:

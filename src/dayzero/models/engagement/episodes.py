@@ -1,15 +1,16 @@
 """Training rows: each impression with what State knew at its moment, in blocks that each fit in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows, each_array
-from dayzero.models.engagement.network.bags import Bag
-from dayzero.models.engagement.network.network import Scale
 from dayzero.models.engagement.state.tables import StateFeatures
+from dayzero.models.neural.bags import Bag
+from dayzero.models.neural.scaler import FeatureScaler
+from dayzero.models.neural.schedule import LazyBlock
 
 SCALE_SAMPLE = 50_000  # rows
 
@@ -39,30 +40,20 @@ class Block(NamedTuple):
         return by_user[positions[(positions >= 0) & (positions < len(by_user))]]
 
 
-class Shelved(NamedTuple):
-    """A block that is loaded only when it is used."""
-
-    rows: int
-    load: Callable[[], Block]
-
-    @classmethod
-    def of(cls, block: Block) -> Self:
-        return cls(len(block.label), lambda: block)
-
-
 @dataclass(frozen=True)
 class TrainingSet:
-    older: Sequence[Shelved]
-    latest: Sequence[Shelved]
+    older: Sequence[LazyBlock]
+    latest: Sequence[LazyBlock]
     """The rows that decide when to stop."""
     items: Bag
     users: Bag
     """Tokens by row."""
-    scales: tuple[Scale, Scale]
+    scales: tuple[FeatureScaler, FeatureScaler]
     """Of the user's signals, and of the pair's."""
 
     @classmethod
     def in_memory(cls, block: Block, older: int, items: Bag, users: Bag) -> Self:
         _, user, pair = block.take(slice(None, None, max(len(block.label) // SCALE_SAMPLE, 1))).reading
-        before, after = (Shelved.of(block.take(rows)) for rows in (slice(older), slice(older, None)))
-        return cls([before], [after], items, users, (Scale.fit(user), Scale.fit(pair)))
+        before = LazyBlock.of(block.take(slice(older)), older)
+        after = LazyBlock.of(block.take(slice(older, None)), len(block.label) - older)
+        return cls([before], [after], items, users, (FeatureScaler.fit(user), FeatureScaler.fit(pair)))

@@ -11,10 +11,10 @@ from dayzero.base.kernels import kernel
 from dayzero.base.log import Queries
 from dayzero.base.units import NEVER
 from dayzero.errors import InputError
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.design import NetworkConfig
 from dayzero.models.engagement.settings import EngagementSettings
 from dayzero.models.inputs import TrainingInputs
+from dayzero.models.neural.bags import Bag
 
 VALIDATION_SHARE = 0.1
 FEWEST_EXAMPLES = 20

@@ -7,11 +7,11 @@ import numpy as np
 
 from dayzero.base.arrays import Floats
 from dayzero.models.engagement.network.design import NetworkConfig
-from dayzero.models.engagement.network.layers import Layers
 from dayzero.models.engagement.network.paper import adapted_weights, history_shares
 from dayzero.models.engagement.parts import PARTS, leave_out
 from dayzero.models.engagement.state.tables import StateFeatures
 from dayzero.models.interface import Reason
+from dayzero.models.neural.layers import Layers
 
 _CLASSES = ("skipped", "liked")
 

@@ -2,6 +2,7 @@
 
 import importlib
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from dayzero.models.engagement.baselines import Rate, Trees
 from dayzero.models.engagement.examples import ExampleStream, choose_examples, token_bags
 from dayzero.models.engagement.model import EngagementModel, Predictor, state_needs
 from dayzero.models.engagement.network.design import NetworkConfig, Sizes
+from dayzero.models.engagement.network.network import Network
 from dayzero.models.engagement.replay import in_memory, shelved
 from dayzero.models.engagement.settings import CHEAP_BASELINES, EngagementSettings
 from dayzero.models.engagement.state.state import State
 from dayzero.models.inputs import TrainingInputs
+from dayzero.models.neural.distributed import train_on_ray
 from dayzero.runtime.job import Job
 
 MOST_IN_MEMORY = 2**21  # training rows
@@ -47,10 +50,12 @@ def _train(
     design: NetworkConfig, inputs: TrainingInputs, state: State, lessons: ExampleStream, job: Job
 ) -> tuple[Predictor, list[float]]:
     if job.workers:
-        from dayzero.models.engagement.network.distributed import train_on_ray
+        from dayzero.models.engagement.network.training import open_problem
 
         folder = shelved(design, inputs, state, lessons, job)
-        return train_on_ray(design, folder, job)
+        trained = train_on_ray(partial(open_problem, folder), folder, job)
+        scales = shelf.open_shelf(folder, token_bags(inputs))[1].scales
+        return Network(design, trained.weights, scales), trained.validation_losses
     # Only training needs PyTorch. It loads on another core while the log is replayed.
     with ThreadPoolExecutor(1) as pool:
         if design.name != "trees":

@@ -9,7 +9,6 @@ from dayzero.base.kernels import kernel
 from dayzero.base.log import Log, Queries, Query, Tokens
 from dayzero.models.engagement.baselines import Rate, Trees
 from dayzero.models.engagement.explanation import by_removal, lwa_terms
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.design import Inputs, NetworkConfig, Sizes
 from dayzero.models.engagement.network.network import HEADS, Network
 from dayzero.models.engagement.settings import PAPER_MODELS, EngagementSettings
@@ -19,6 +18,7 @@ from dayzero.models.engagement.state.state import Detail, State
 from dayzero.models.engagement.state.tables import StateFeatures
 from dayzero.models.exhaustive import ExhaustiveScorer
 from dayzero.models.interface import Allowed, Reason, Scorer
+from dayzero.models.neural.bags import Bag
 
 _CHUNK = 4096  # rows whose activations fit in a core's cache
 

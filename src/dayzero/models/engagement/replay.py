@@ -10,10 +10,10 @@ from dayzero.base.arrays import Array, each_array, end_to_end
 from dayzero.models.engagement import shelf
 from dayzero.models.engagement.episodes import Block, TrainingSet
 from dayzero.models.engagement.examples import Examples, ExampleStream, token_bags
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.design import NetworkConfig
 from dayzero.models.engagement.state.state import State
 from dayzero.models.inputs import TrainingInputs
+from dayzero.models.neural.bags import Bag
 from dayzero.models.replay import Backlog
 from dayzero.runtime.job import Job
 from dayzero.runtime.temporary import room_for

@@ -17,11 +17,12 @@ import numpy as np
 from dayzero.base.arrays import Array, Rows, as_bytes
 from dayzero.base.hash_rng import scramble
 from dayzero.base.kernels import kernel
-from dayzero.models.engagement.episodes import SCALE_SAMPLE, Block, Shelved, TrainingSet
-from dayzero.models.engagement.network.bags import Bag
+from dayzero.models.engagement.episodes import SCALE_SAMPLE, Block, TrainingSet
 from dayzero.models.engagement.network.design import NetworkConfig, Sizes
-from dayzero.models.engagement.network.network import Scale
 from dayzero.models.engagement.state.tables import StateFeatures
+from dayzero.models.neural.bags import Bag
+from dayzero.models.neural.scaler import FeatureScaler
+from dayzero.models.neural.schedule import LazyBlock
 from dayzero.runtime.checkpoints import damaged
 
 BLOCK_ROWS = 2**18
@@ -129,7 +130,7 @@ class ShelfWriter:
 
     def finish(self, design: NetworkConfig, items: Bag, users: Bag) -> None:
         self._writing.result()
-        user_scale, pair_scale = (np.stack(Scale.fit(sample)) for sample in self._samples)
+        user_scale, pair_scale = (np.stack(FeatureScaler.fit(sample)) for sample in self._samples)
         np.savez(
             self._folder / "tables.npz",
             sizes=self._trail.sizes,
@@ -151,9 +152,9 @@ def open_shelf(folder: Path, tokens: tuple[Bag, Bag] | None = None) -> tuple[Net
     settings: Any = SimpleNamespace(**metadata["settings"])  # already checked, and so pydantic is not needed
     with np.load(folder / "tables.npz") as tables:
         items, users = tokens or (Bag(tables[f"{role}_index"], tables[f"{role}_weight"]) for role in ("item", "user"))
-        sizes, scales = tables["sizes"], (Scale(*tables["user_scale"]), Scale(*tables["pair_scale"]))
+        sizes, scales = tables["sizes"], (FeatureScaler(*tables["user_scale"]), FeatureScaler(*tables["pair_scale"]))
     shape, cut = Shape(*metadata["shape"]), metadata["older"]
-    blocks = [Shelved(int(size[0]), partial(_load, folder, number, shape, size)) for number, size in enumerate(sizes)]
+    blocks = [LazyBlock(int(size[0]), partial(_load, folder, number, shape, size)) for number, size in enumerate(sizes)]
     older, latest = ([block for block in part if block.rows] for part in (blocks[:cut], blocks[cut:]))
     episodes = TrainingSet(older, latest, items, users, scales)
     return NetworkConfig(metadata["name"], settings, Sizes(*metadata["sizes"]), metadata["likes_only"]), episodes

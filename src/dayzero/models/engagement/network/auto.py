@@ -1,8 +1,8 @@
 """The default head: the paper's two adaptations, and all that State's counts and online learners say."""
 
 from dayzero.models.engagement.network.design import Inputs, NetworkConfig
-from dayzero.models.engagement.network.layers import Layers, Tensor
 from dayzero.models.engagement.network.paper import adapted_weights, known_bias, representatives
+from dayzero.models.neural.layers import Layers, Tensor
 
 
 def auto(net: Layers, design: NetworkConfig, vectors: Tensor, inputs: Inputs) -> Tensor:

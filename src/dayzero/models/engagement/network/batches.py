@@ -8,10 +8,10 @@ from dayzero.base.arrays import Floats, Rows, Tree, each_array
 from dayzero.base.hash_rng import uniform
 from dayzero.base.kernels import kernel
 from dayzero.models.engagement.episodes import Block, TrainingSet
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.design import Inputs
-from dayzero.models.engagement.network.layers import Tensor
-from dayzero.models.engagement.network.network import Scale, standardise
+from dayzero.models.neural.bags import Bag
+from dayzero.models.neural.layers import Tensor
+from dayzero.models.neural.scaler import FeatureScaler
 
 
 class Batch(NamedTuple):
@@ -25,7 +25,8 @@ class Batch(NamedTuple):
 
 
 class Dealer:
-    def __init__(self, episodes: TrainingSet) -> None:
+    def __init__(self, episodes: TrainingSet, run: int, dropout: float) -> None:
+        self._run, self._dropout = run, dropout
         self.items, self.users = self.hold(episodes.items), self.hold(episodes.users)
         self._scales = [self.hold(scale) for scale in episodes.scales]
         self._places = np.zeros(len(episodes.items.index), np.int32)
@@ -34,7 +35,11 @@ class Dealer:
         """Put arrays where batches are assembled."""
         return tree
 
-    def batch(self, block: Block, rows: Tensor, dropout: float, seed: int) -> Batch:
+    def shuffled(self, block: Block, random: np.random.Generator) -> Tensor:
+        return block.shuffled(self._run, random)
+
+    def batch(self, block: Block, rows: Tensor, seed: int | None) -> Batch:
+        dropout, seed = (0.0, 0) if seed is None else (self._dropout, seed)
         user, item, context, (history, *signals), label, offset = self._take(block, rows)
         items, item, history = self._distinct(item, history)
         user_signals, pair_signals = map(self._standardised, signals, self._scales)
@@ -48,9 +53,9 @@ class Dealer:
         """The distinct item rows, led by the blank one, and both arguments as places in that list."""
         return _renumber(item, history.reshape(-1), self._places), item, history
 
-    def _standardised(self, signals: Tensor, scale: Scale) -> Tensor:
+    def _standardised(self, signals: Tensor, scale: FeatureScaler) -> Tensor:
         signals = signals.astype(np.float32, copy=False)
-        standardise(signals, *scale)
+        scale.standardise(signals)
         return signals
 
     def _thinned(self, items: Tensor, dropout: float, seed: int) -> Bag:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from dayzero.models.engagement.network.bags import Bag
-from dayzero.models.engagement.network.layers import Tensor
+from dayzero.models.neural.bags import Bag
+from dayzero.models.neural.layers import Tensor
 
 if TYPE_CHECKING:  # training must run without pydantic
     from dayzero.models.engagement.settings import EngagementSettings

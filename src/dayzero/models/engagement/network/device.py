@@ -4,18 +4,18 @@ import torch
 
 from dayzero.base.arrays import Tree, each_array
 from dayzero.models.engagement.episodes import TrainingSet
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.batches import Dealer
-from dayzero.models.engagement.network.layers import Tensor
-from dayzero.models.engagement.network.network import Scale
+from dayzero.models.neural.bags import Bag
+from dayzero.models.neural.layers import Tensor
+from dayzero.models.neural.scaler import FeatureScaler
 
 
 class DeviceDealer(Dealer):
     """The tokens and a whole block live on the device, so a step copies nothing to it."""
 
-    def __init__(self, episodes: TrainingSet, device: torch.device) -> None:
+    def __init__(self, episodes: TrainingSet, run: int, dropout: float, device: torch.device) -> None:
         self._device, self._random = device, torch.Generator(device)
-        super().__init__(episodes)
+        super().__init__(episodes, run, dropout)
 
     def hold(self, tree: Tree) -> Tree:
         return each_array(lambda array: torch.as_tensor(array, device=self._device), tree)
@@ -28,7 +28,7 @@ class DeviceDealer(Dealer):
         places = places[1:].int()
         return items, places[: len(item)], places[len(item) :].reshape(history.shape)
 
-    def _standardised(self, signals: Tensor, scale: Scale) -> Tensor:
+    def _standardised(self, signals: Tensor, scale: FeatureScaler) -> Tensor:
         return (signals.float().clamp(scale.low, scale.high) - scale.mean) * scale.factor
 
     def _thinned(self, items: Tensor, dropout: float, seed: int) -> Bag:

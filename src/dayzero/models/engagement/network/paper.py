@@ -3,10 +3,10 @@
 A head maps the table of item vectors and the inputs to logits [n, 1].
 """
 
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.design import Inputs, NetworkConfig
-from dayzero.models.engagement.network.layers import Layers, Tensor
 from dayzero.models.engagement.state.tables import ITEM_SIGNALS, USER_SIGNALS
+from dayzero.models.neural.bags import Bag
+from dayzero.models.neural.layers import Layers, Tensor
 
 _CTR, _ACTIVITY = USER_SIGNALS.index("user_rate"), USER_SIGNALS.index("user_count")
 _AGE_AND_COUNTS = ITEM_SIGNALS.index("item_since_last")

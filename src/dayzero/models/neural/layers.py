@@ -1,10 +1,10 @@
-"""Named layers over a dict of weights. This class runs them in NumPy; `learning.Learner` runs them in PyTorch."""
+"""Named layers over a dict of weights. This class runs them in NumPy; `TorchLayers` runs them in PyTorch."""
 
 from typing import Any
 
 import numpy as np
 
-from dayzero.models.engagement.network import bags
+from dayzero.models.neural import bags
 
 Tensor = Any
 """A NumPy array or a PyTorch tensor. The networks use only what the two spell alike."""
@@ -12,6 +12,9 @@ Tensor = Any
 
 class Layers:
     xp: Any = np
+    """The array library, for what the methods here do not cover."""
+    training = False
+    """Whether gradients are being taken. False in validation and in serving."""
 
     def __init__(self, weights: dict[str, Tensor]) -> None:
         self.weights = weights
@@ -27,9 +30,7 @@ class Layers:
         return table.take(index, axis=0)
 
     def pool(self, table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
-        out = np.zeros((len(index), table.shape[1]), np.float32)
-        bags.pool(table, index, weight, out)
-        return out
+        return bags.pool(table, index, weight)
 
     def dot(self, left: Tensor, right: Tensor) -> Tensor:
         """Row by row, as [n, 1]. `right` may be a single row."""

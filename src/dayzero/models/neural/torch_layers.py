@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch.nn.functional import embedding_bag
 
-from dayzero.models.engagement.network import bags
-from dayzero.models.engagement.network.layers import Layers, Tensor
+from dayzero.models.neural import bags
+from dayzero.models.neural.layers import Layers, Tensor
 
 
 class _Pool(torch.autograd.Function):
@@ -16,29 +16,36 @@ class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
         context.arrays = [each.detach().contiguous().numpy() for each in (table, index, weight)]
-        return torch.from_numpy(Layers({}).pool(*context.arrays))
+        return torch.from_numpy(bags.pool(*context.arrays))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor]:
-        (table, index, weight), gradient = context.arrays, gradients[0].contiguous().numpy()
-        by_table, by_weight = np.zeros_like(table), np.zeros_like(weight)
+        table, index, weight = context.arrays
+        _, _, weight_is_learned = context.needs_input_grad
+        gradient = gradients[0].contiguous().numpy()
+        by_table = np.zeros_like(table)
         bags.pool_table_gradient(gradient, index, weight, by_table)
-        if context.needs_input_grad[2]:
+        by_weight = np.zeros_like(weight)
+        if weight_is_learned:
             bags.pool_weight_gradient(gradient, index, table, by_weight)
         return torch.from_numpy(by_table), None, torch.from_numpy(by_weight)
 
 
-class Learner(Layers):
+class TorchLayers(Layers):
+    """For a CPU."""
+
     xp = torch
 
-    def __init__(self, random: np.random.Generator, device: torch.device) -> None:
+    def __init__(self, seed: int, device: torch.device) -> None:
         super().__init__({})
-        self._random, self._device = random, device
+        self._random = np.random.default_rng(seed)
+        self._device = device
 
     def weight(self, name: str, shape: tuple[int, ...] = (), start: float = 0, spread: float = 0) -> Tensor:
         if name not in self.weights:
             drawn = self._random.normal(start, spread, shape)
-            self.weights[name] = torch.tensor(drawn, dtype=torch.float32, device=self._device, requires_grad=True)
+            weight = torch.tensor(drawn, dtype=torch.float32, device=self._device)
+            self.weights[name] = weight.requires_grad_()
         return self.weights[name]
 
     def relu(self, x: Tensor) -> Tensor:
@@ -51,8 +58,11 @@ class Learner(Layers):
         return _Pool.apply(table, index, weight)  # type: ignore[no-untyped-call]
 
 
-class DeviceLearner(Learner):
+class DeviceLayers(TorchLayers):
+    """For a GPU: only PyTorch's own operations."""
+
     def pool(self, table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
         if not index.shape[1]:  # which `embedding_bag` refuses
-            index, weight = index.new_zeros(len(index), 1), weight.new_zeros(len(index), 1)
+            index = index.new_zeros(len(index), 1)
+            weight = weight.new_zeros(len(index), 1)
         return embedding_bag(index, table.float(), mode="sum", per_sample_weights=weight.float(), padding_idx=0)
