@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from dayzero.models.engagement.network.bags import Bag
+from dayzero.models.engagement.network.layers import Layers
+from dayzero.models.engagement.network.learning import DeviceLearner, Learner
 from numpy.testing import assert_allclose
 
 from dayzero.base.arrays import each_array
-from dayzero.models.engagement.network.bags import Bag
 from dayzero.models.engagement.network.design import Inputs, NetworkConfig, Sizes
-from dayzero.models.engagement.network.layers import Layers
-from dayzero.models.engagement.network.learning import DeviceLearner, Learner
 from dayzero.models.engagement.network.network import HEADS
 from dayzero.models.engagement.network.paper import item_network
 from dayzero.models.engagement.settings import EngagementSettings

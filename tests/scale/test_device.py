@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from dayzero.models.engagement.network.learning import DeviceLearner
 
 import dayzero as dz
 from dayzero.base.arrays import each_array, flat
@@ -14,7 +15,6 @@ from dayzero.data.options import DataOptions
 from dayzero.models.engagement import examples, fitting, replay, shelf
 from dayzero.models.engagement.fitting import network_config
 from dayzero.models.engagement.network.batches import Dealer
-from dayzero.models.engagement.network.learning import DeviceLearner
 from dayzero.models.engagement.network.network import HEADS
 from dayzero.models.engagement.network.paper import item_network
 from dayzero.models.engagement.settings import EngagementSettings

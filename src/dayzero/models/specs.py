@@ -31,6 +31,8 @@ class ModelSpec:
     load: Callable[[Metadata, Arrays], Model]
     is_network: bool = False
     """Whether it trains with PyTorch, and so can be tuned and can use a GPU or Ray."""
+    reads_history: bool = False
+    """Whether its `history` setting has any effect."""
     baseline_for: tuple[LogKind, ...] = ()
     """The kinds of log on which it stands beside every evaluation."""
 
@@ -60,16 +62,16 @@ def _ratings(name: str, **options: Any) -> ModelSpec:
 
 
 SPECS = (
-    _engagement("auto", is_network=True),
-    _engagement("lwa", is_network=True),
-    _engagement("lwa-star", is_network=True),
-    _engagement("nlba", is_network=True),
+    _engagement("auto", is_network=True, reads_history=True),
+    _engagement("lwa", is_network=True, reads_history=True),
+    _engagement("lwa-star", is_network=True, reads_history=True),
+    _engagement("nlba", is_network=True, reads_history=True),
     _engagement("base", is_network=True),
     _engagement("mf", is_network=True),
     _engagement("mf-deep", is_network=True),
     _engagement("popular", baseline_for=("impressions", "actions")),
     _engagement("user-rate", baseline_for=("impressions",)),
-    _engagement("trees"),
+    _engagement("trees", reads_history=True),
     _ratings("auto"),
     _ratings("rbm"),
     _ratings("bellkor"),
