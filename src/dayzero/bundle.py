@@ -104,7 +104,8 @@ class ModelBundle:
             pairs.with_row_index("place"), lambda rows: rows.with_columns(pl.col("time").fill_null(after))
         )
         scores, backlog = np.zeros(len(pairs), np.float32), Backlog(self._logs(later))
-        for part in filter(len, spool.parts(dated.sort("time"))):
+        # Ties are ordered too: a sort on disk leaves them to chance, and rounding depends on where a row lies.
+        for part in filter(len, spool.parts(dated.sort("time", "user", "item", "place"))):
             for log, due in backlog.until(part["time"].to_numpy()):
                 rows = part[due]
                 scores[rows["place"].to_numpy()] = self.model.replay(log, self.catalogue.queries(rows, name))

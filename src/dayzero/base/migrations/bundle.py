@@ -1,7 +1,7 @@
 """Migrations of a whole model file. Each family of models migrates its own section."""
 
 from dayzero.base.arrays import Arrays, Metadata, Packed, prefixed, under
-from dayzero.base.migrations import engagement, ratings
+from dayzero.base.migrations import catalogue, engagement, ratings
 
 
 def from_format_1(metadata: Metadata, arrays: Arrays) -> Packed:
@@ -10,4 +10,7 @@ def from_format_1(metadata: Metadata, arrays: Arrays) -> Packed:
     model, model_arrays = section.from_format_1(metadata.pop("engine"), under("engine", arrays))
     metadata["spec"] = f"{family}/{metadata['summary']['model']}"
     metadata["model"] = model
-    return metadata, prefixed("model", model_arrays) | prefixed("catalogue", under("catalogue", arrays))
+    metadata["catalogue"], catalogue_arrays = catalogue.from_format_1(
+        metadata["catalogue"], under("catalogue", arrays), metadata["newest"]
+    )
+    return metadata, prefixed("model", model_arrays) | prefixed("catalogue", catalogue_arrays)
