@@ -1,7 +1,9 @@
 """Array types, growing tables, and named tuples of arrays."""
 
+import io
+import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -22,6 +24,8 @@ Packed = tuple[Metadata, Arrays]
 Tree = TypeVar("Tree")
 """An array, or a named tuple of them to any depth."""
 
+_TEXTS_PER_LINE = 10_000
+
 
 def grown(array: Array, rows: int) -> Array:
     """The array with room for `rows` rows, new ones zero. Room grows by half, so appends are cheap."""
@@ -38,6 +42,7 @@ def known(rows: Rows, count: int) -> Rows:
 
 
 def flat(tree: Any) -> Iterator[Array]:
+    """The arrays of a tree, in order."""
     if isinstance(tree, tuple):
         for part in tree:
             yield from flat(part)
@@ -54,7 +59,10 @@ def each_array(change: Callable[..., Any], *trees: Tree) -> Tree:
 
 
 def end_to_end(trees: Sequence[Tree]) -> Tree:
-    return trees[0] if len(trees) == 1 else each_array(lambda *parts: np.concatenate(parts), *trees)
+    """One tree, with the matching arrays of these concatenated."""
+    if len(trees) == 1:
+        return trees[0]
+    return each_array(lambda *parts: np.concatenate(parts), *trees)
 
 
 def as_bytes(array: Array) -> memoryview:
@@ -63,6 +71,7 @@ def as_bytes(array: Array) -> memoryview:
 
 
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays as a section of a model file."""
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 
 
@@ -72,9 +81,17 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
 
 
-def pack_texts(texts: list[str]) -> Array:
-    return np.frombuffer(json.dumps(texts).encode(), np.uint8)
+def pack_texts(texts: Iterable[str]) -> Array:
+    """Lines of JSON lists. They are short, as no other thread runs while one is written or read."""
+    remaining = iter(texts)
+    lines = []
+    while piece := list(itertools.islice(remaining, _TEXTS_PER_LINE)):
+        lines.append(json.dumps(piece).encode())
+    return np.frombuffer(b"\n".join(lines), np.uint8)
 
 
 def unpack_texts(packed: Array) -> list[str]:
-    return cast(list[str], json.loads(packed.tobytes()))
+    texts = []
+    for line in io.BytesIO(as_bytes(packed)):
+        texts += json.loads(line)
+    return texts

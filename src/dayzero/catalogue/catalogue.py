@@ -1,25 +1,27 @@
 """The users and items that a recommender knows, and the way from tables of them to a model's arrays."""
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from dayzero.base.arrays import Array, Rows, pack_texts, prefixed, under, unpack_texts
+from dayzero.base.arrays import Array, Arrays, Metadata, Packed, Rows, pack_texts, prefixed, under, unpack_texts
 from dayzero.base.log import Log, Queries
 from dayzero.catalogue.contexts import Contexts
 from dayzero.catalogue.ids import Ids
 from dayzero.catalogue.item_metadata import ItemMetadata
 from dayzero.catalogue.seen import Seen
+from dayzero.data.entities import Entities
 from dayzero.data.events import Events, as_log
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
 
 _ROLES = ("item", "user", "context")
 _REMOVALS_PER_SWEEP = 1000  # or a quarter of the catalogue
-_REMEMBERED_REMOVALS = 50_000
+_MOST_TOMBSTONES = 50_000
 
 
 @dataclass
@@ -31,72 +33,185 @@ class Catalogue:
     items: Ids = field(default_factory=Ids)
     item_metadata: ItemMetadata = field(default_factory=ItemMetadata.empty)
     seen: Seen = field(default_factory=Seen.empty)
+    has_item_table: bool = False
+    """If so, only items that were listed or added are live. If not, an event is enough."""
+    unlisted_events: int = 0
+    """Events since the fit on items that were neither in the item table nor added."""
     removals: int = 0
     """Since the last sweep."""
-    gone: dict[str, None] = field(default_factory=dict)
-    """The latest ids that were swept away, so that a late event does not bring one back."""
+    tombstones: OrderedDict[str, None] = field(default_factory=OrderedDict)
+    """The latest removed ids that have no row, so that a late event does not make one live."""
 
     def __post_init__(self) -> None:
         self.contexts = Contexts(self.features["context"], self.options)
 
+    @classmethod
+    def fitted(
+        cls,
+        options: DataOptions,
+        features: dict[str, Features],
+        *,
+        users: pl.Series,
+        items: pl.Series,
+        listed: Entities,
+        untrained: Entities,
+        totals: pl.DataFrame,
+        parts: Iterable[pl.DataFrame],
+        newest: int,
+        has_times: bool,
+        has_item_table: bool,
+    ) -> Self:
+        """The catalogue of a model that has just been trained.
+
+        Args:
+            users: The ids of the model's user rows, from row 1.
+            items: The same for items.
+            listed: The rows of the item table that are among `items`.
+            untrained: Its other rows. They get row numbers, and the caller adds them as it would any item.
+            totals: Each `item` of the log, its `events`, the `total` of their values, and the time of the `first`.
+            parts: The log, with `user` and `item` as row numbers, and `value`.
+            newest: When the last event was known.
+        """
+        catalogue = cls(options, features, Ids(users.to_list()), Ids(items.to_list()), has_item_table=has_item_table)
+        metadata = catalogue.item_metadata
+        metadata.resize(len(catalogue.items))
+        metadata.newest = newest
+
+        logged = catalogue.items.find(totals["item"].to_list())
+        metadata.events[logged] = totals["total" if options.likes_only else "events"].to_numpy()
+        metadata.born[logged] = totals["first"].to_numpy()
+        pairs = catalogue._seen_pairs(parts)
+        catalogue.seen = Seen.of_parts(pairs, int(metadata.events.sum()), len(catalogue.users))
+        catalogue.seen.compact(np.ones(len(catalogue.items), bool))
+
+        listed_rows = catalogue.items.find(listed.ids.to_list())
+        metadata.live[listed_rows if has_item_table else slice(1, len(catalogue.items))] = True
+        metadata.describe(listed_rows, listed, features["item"], newest)
+        untrained_rows = catalogue.item_rows(untrained.ids.to_list())
+        if has_times:
+            metadata.embargo(listed_rows, listed.published)
+            metadata.embargo(untrained_rows, untrained.published)
+        return catalogue
+
+    def _seen_pairs(self, parts: Iterable[pl.DataFrame]) -> Iterator[tuple[Rows, Rows]]:
+        for part in parts:
+            counted = self._counted(part["value"].to_numpy())
+            user = part["user"].to_numpy(writable=True)
+            item = part["item"].to_numpy(writable=True)
+            yield user[counted], item[counted]
+
+    def _counted(self, values: Array) -> Array | slice:
+        """In a log of actions, an impression that was ignored is neither seen nor one of the item's events."""
+        return values != 0 if self.options.likes_only else slice(None)
+
     def item_rows(self, names: list[str]) -> Rows:
-        """New items get rows, and are live. Removed ones stay removed."""
+        """The items' rows. New ones get rows, and are live only if there is no item table to list them."""
         rows, new = self.items.add(names)
         if new:
             self.item_metadata.resize(len(self.items))
-            self.item_metadata.live[new] = [self.items.names[row] not in self.gone for row in new]
+            if not self.has_item_table:
+                self.item_metadata.live[new] = [self.items.names[row] not in self.tombstones for row in new]
         return rows
 
+    def born_before(self, time: int) -> list[str]:
+        """The live items that were published, added or first shown before this moment."""
+        metadata = self.item_metadata
+        old = metadata.live & (metadata.born < time)
+        return [self.items.names[row] for row in np.flatnonzero(old).tolist()]
+
+    def hints(self, where: Mapping[str, Any]) -> list[str]:
+        """What to tell someone whose filter asks for values that no item has."""
+        return self.item_metadata.facets.hints(where, self.features["item"])
+
     def remove(self, names: list[str], release: Callable[[Rows], Rows]) -> int:
-        """Now and then, the rows of removed items that the model no longer needs are swept up for reuse."""
-        rows, live = np.unique(self.items.find(names)), self.item_metadata.live
-        removed = int(live[rows].sum())
-        live[rows], self.removals = False, self.removals + removed
+        """Take items off offer until they are added again, and return how many were live.
+
+        Now and then, the rows that the model can `release` are swept up for reuse.
+        """
+        rows = self.items.find(names)
+        self._bury(name for name, row in zip(names, rows.tolist(), strict=True) if not row)
+        live = self.item_metadata.live
+        removed = int(live[np.unique(rows)].sum())
+        live[rows] = False
+        self.removals += removed
         if self.removals >= max(_REMOVALS_PER_SWEEP, len(self.items) // 4):
-            swept = release(np.flatnonzero(self.items.in_use() & ~live[: len(self.items)]).astype(np.int32))
-            gone = [*self.gone, *(self.items.names[row] for row in swept.tolist())]
-            self.gone, self.removals = dict.fromkeys(gone[-_REMEMBERED_REMOVALS:]), 0
-            for row in swept.tolist():
-                self.items.remove(row, reuse=True)
-            self.item_metadata.clear(swept)
-            self.seen.compact(self.items.in_use())
+            self._sweep(release)
         return removed
+
+    def _sweep(self, release: Callable[[Rows], Rows]) -> None:
+        idle = self.items.in_use() & ~self.item_metadata.live[: len(self.items)]
+        swept = release(np.flatnonzero(idle).astype(np.int32))
+        self._bury(self.items.names[row] for row in swept.tolist())
+        for row in swept.tolist():
+            self.items.remove(row, reuse=True)
+        self.item_metadata.clear(swept)
+        self.seen.compact(self.items.in_use())
+        self.removals = 0
+
+    def _bury(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.tombstones[name] = None
+            self.tombstones.move_to_end(name)
+        while len(self.tombstones) > _MOST_TOMBSTONES:
+            self.tombstones.popitem(last=False)
 
     def log(self, events: Events) -> Log:
         """Events by row number. Their users and items become known, and the pairs count as seen."""
         frame = events.frame
         context = self.contexts.of_rows(frame, events.name)  # first, as it may refuse a value
-        user, item = self.users.add(frame["user"].to_list())[0], self.item_rows(frame["item"].to_list())
+        user, _ = self.users.add(frame["user"].to_list())
+        item = self.item_rows(frame["item"].to_list())
         log = as_log(frame, user, item, context)
-        self.seen.add(user, item, len(self.items))
-        self.item_metadata.count(log)
+        counted = self._counted(log.value)
+        self.seen.add(user[counted], item[counted], len(self.items))
+        self.item_metadata.count(log, counted)
+        if self.has_item_table:
+            self.unlisted_events += int(np.count_nonzero(~self.item_metadata.listed[item]))
         return log
 
     def queries(self, pairs: pl.DataFrame, name: str) -> Queries:
-        user, item = self.users.find(pairs["user"].to_list()), self.items.find(pairs["item"].to_list())
-        return Queries(user, item, pairs["time"].to_numpy(writable=True), self.contexts.of_rows(pairs, name))
+        return Queries(
+            user=self.users.find(pairs["user"].to_list()),
+            item=self.items.find(pairs["item"].to_list()),
+            time=pairs["time"].to_numpy(writable=True),
+            context=self.contexts.of_rows(pairs, name),
+        )
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        metadata: dict[str, Any] = {"options": self.options.model_dump(mode="json"), "removals": self.removals}
-        texts = {"users": self.users.names[1:], "items": self.items.names[1:], "gone": list(self.gone)}
-        arrays = {name: pack_texts(each) for name, each in texts.items()} | {
-            "free": np.array(self.items.free, np.int32)
+    def pack(self) -> Packed:
+        """It changes nothing, so queries may go on meanwhile. The arrays are views, valid until the next change."""
+        item_metadata, item_arrays = self.item_metadata.pack()
+        metadata: Metadata = {
+            "options": self.options.model_dump(mode="json"),
+            "features": {},
+            "item_metadata": item_metadata,
+            "has_item_table": self.has_item_table,
+            "unlisted_events": self.unlisted_events,
+            "removals": self.removals,
         }
-        for role, features in self.features.items():
-            metadata[role], own = features.pack()
-            arrays |= prefixed(role, own)
-        self.seen.compact(self.items.in_use())
-        return metadata, arrays | prefixed("seen", self.seen.pack()) | prefixed("listings", self.item_metadata.pack())
+        arrays = {"tombstones": pack_texts(self.tombstones)}
+        arrays |= prefixed("users", self.users.pack())
+        arrays |= prefixed("items", self.items.pack())
+        arrays |= prefixed("item_metadata", item_arrays)
+        arrays |= prefixed("seen", self.seen.pack())
+        for role in _ROLES:
+            metadata["features"][role], feature_arrays = self.features[role].pack()
+            arrays |= prefixed(f"features/{role}", feature_arrays)
+        return metadata, arrays
 
     @classmethod
-    def unpack(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
+    def unpack(cls, metadata: Metadata, arrays: Arrays) -> Self:
+        features = {
+            role: Features.unpack(metadata["features"][role], under(f"features/{role}", arrays)) for role in _ROLES
+        }
         return cls(
-            DataOptions(**metadata["options"]),
-            {role: Features.unpack(metadata[role], under(role, arrays)) for role in _ROLES},
-            Ids(unpack_texts(arrays["users"])),
-            Ids(unpack_texts(arrays["items"]), arrays["free"].tolist()),
-            ItemMetadata.unpack(under("listings", arrays)),
-            Seen(**under("seen", arrays)),
-            metadata["removals"],
-            dict.fromkeys(unpack_texts(arrays["gone"])),
+            options=DataOptions(**metadata["options"]),
+            features=features,
+            users=Ids.unpack(under("users", arrays)),
+            items=Ids.unpack(under("items", arrays)),
+            item_metadata=ItemMetadata.unpack(metadata["item_metadata"], under("item_metadata", arrays)),
+            seen=Seen.unpack(under("seen", arrays)),
+            has_item_table=metadata["has_item_table"],
+            unlisted_events=metadata["unlisted_events"],
+            removals=metadata["removals"],
+            tombstones=OrderedDict.fromkeys(unpack_texts(arrays["tombstones"])),
         )

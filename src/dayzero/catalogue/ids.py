@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from dayzero.base.arrays import Array, Rows
+from dayzero.base.arrays import Array, Arrays, Rows, pack_texts, unpack_texts
 from dayzero.data.values import as_ids
 
 
@@ -18,11 +18,18 @@ class Ids:
     """Row 0 is the blank row, which any unknown id gets. A row with no id has the name ""."""
 
     def __init__(self, names: Iterable[str] = (), free: Iterable[int] = ()) -> None:
-        self.names, self.free = ["", *names], sorted(free)
+        self.names = ["", *names]
+        self._free = sorted(free)
         self._rows = {name: row for row, name in enumerate(self.names) if name}
 
     def __len__(self) -> int:
+        """The number of rows, with or without an id."""
         return len(self.names)
+
+    @property
+    def count(self) -> int:
+        """The number of ids."""
+        return len(self._rows)
 
     def row(self, name: str) -> int:
         return self._rows.get(name, 0)
@@ -34,30 +41,49 @@ class Ids:
         """Ids of any type as text, and their rows. Known ids given as text, the usual case, take the quick way."""
         if type(ids) is list and len(ids) > 1:
             with contextlib.suppress(KeyError, TypeError):
-                return ids, np.frombuffer(array.array("i", operator.itemgetter(*ids)(self._rows)), np.int32)
+                rows = operator.itemgetter(*ids)(self._rows)
+                return ids, np.frombuffer(array.array("i", rows), np.int32)
         names = as_ids(ids)
         return names, self.find(names)
 
     def add(self, names: Sequence[str]) -> tuple[Rows, list[int]]:
         """The rows of these ids, and those of the rows that are new."""
-        rows, new = self.find(names), []
+        rows = self.find(names)
+        new = []
         for position in np.flatnonzero(rows == 0).tolist():
             name = names[position]
             if name not in self._rows:
-                row = self._rows[name] = heapq.heappop(self.free) if self.free else len(self.names)
-                self.names[row : row + 1] = [name]
-                new.append(row)
+                new.append(self._place(name))
             rows[position] = self._rows[name]
         return rows, new
+
+    def _place(self, name: str) -> int:
+        if self._free:
+            row = heapq.heappop(self._free)
+            self.names[row] = name
+        else:
+            row = len(self.names)
+            self.names.append(name)
+        self._rows[name] = row
+        return row
 
     def remove(self, row: int, reuse: bool) -> None:
         del self._rows[self.names[row]]
         self.names[row] = ""
         if reuse:
-            heapq.heappush(self.free, row)
+            heapq.heappush(self._free, row)
 
     def in_use(self) -> Array:
+        """Whether each row has an id."""
         return np.fromiter(map(bool, self.names), bool, len(self.names))
 
+    def pack(self) -> Arrays:
+        names = pack_texts(itertools.islice(self.names, 1, None))
+        return {"names": names, "free": np.array(self._free, np.int32)}
+
+    @classmethod
+    def unpack(cls, arrays: Arrays) -> Self:
+        return cls(unpack_texts(arrays["names"]), arrays["free"].tolist())
+
     def __deepcopy__(self, memo: object) -> Self:
-        return type(self)(self.names[1:], self.free)
+        return type(self)(self.names[1:], self._free)

@@ -1,112 +1,200 @@
-"""What the catalogue holds about each item beside the model: enough to show, filter and expire it."""
+"""What the catalogue holds about each item beside the model: enough to offer, show, filter and expire it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
-from dayzero.base.arrays import Array, Rows, Times, grown, pack_texts, unpack_texts
+from dayzero.base.arrays import (
+    Array,
+    Arrays,
+    Metadata,
+    Packed,
+    Rows,
+    Times,
+    grown,
+    pack_texts,
+    prefixed,
+    under,
+    unpack_texts,
+)
 from dayzero.base.log import Log
-from dayzero.base.units import NEVER
-from dayzero.data import tokens
+from dayzero.base.units import DAY, NEVER
+from dayzero.catalogue.facets import Facets
 from dayzero.data.entities import Entities
 from dayzero.data.features import Features
 from dayzero.data.roles import plain
-from dayzero.data.values import as_id, as_text
-from dayzero.errors import InputError
+from dayzero.data.tables import Table
+from dayzero.data.times import clock
+from dayzero.data.values import as_text
 
 COLD_BELOW = 5
 """An item with fewer events than this is cold: it may be explored, and it counts in the figures for new items."""
 _TITLE_LENGTH = 120
-_MOST_TAGS = 256
+_STALE_AFTER = 7 * DAY
 
 
+@dataclass
 class ItemMetadata:
-    def __init__(self, live: Array, born: Array, events: Array, facets: Array, titles: list[str]) -> None:
-        self.live = live
-        """Whether an item may be recommended."""
-        self.born = born
-        """Its publication, or else when it was added or first shown."""
-        self.events = events
-        self._facets = facets
-        """Keys of its categories and tags, [items, most of any item]."""
-        self.titles = titles
+    """Each array has a row for each item, and may have spare rows."""
+
+    live: Array
+    """Whether an item is in the catalogue now. It is on offer once it is also published."""
+    listed: Array
+    """Whether it was in the item table or has been added, even if it was removed later."""
+    published: Times
+    embargoed: Array
+    """Whether the clock alone does not publish it. See `embargo`."""
+    born: Times
+    """Where its age runs from: its publication, or else when it was added or first shown."""
+    events: Array
+    titles: list[str]
+    facets: Facets
+    newest: int
+    """When the newest counted event was known."""
+
+    def __post_init__(self) -> None:
+        self._last_published = int(self.published[: len(self.titles)].max())
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.zeros(1, bool), np.full(1, NEVER), np.zeros(1, np.int64), np.zeros((1, 0), np.uint32), [""])
+        return cls(
+            live=np.zeros(1, bool),
+            listed=np.zeros(1, bool),
+            published=np.full(1, NEVER),
+            embargoed=np.zeros(1, bool),
+            born=np.full(1, NEVER),
+            events=np.zeros(1, np.int64),
+            titles=[""],
+            facets=Facets.empty(),
+            newest=0,
+        )
 
     def resize(self, items: int) -> None:
-        before = len(self.titles)
-        self.live, self.born, self.events, self._facets = (
-            grown(each, items) for each in (self.live, self.born, self.events, self._facets)
-        )
-        self.born[before:items] = NEVER
-        self.titles += [""] * (items - before)
+        new = slice(len(self.titles), items)
+        self.live = grown(self.live, items)
+        self.listed = grown(self.listed, items)
+        self.published = grown(self.published, items)
+        self.embargoed = grown(self.embargoed, items)
+        self.born = grown(self.born, items)
+        self.events = grown(self.events, items)
+        self.facets.resize(items)
+        self.published[new] = NEVER
+        self.born[new] = NEVER
+        self.titles += [""] * (new.stop - new.start)
 
     def describe(self, rows: Rows, items: Entities, features: Features, now: int | Times) -> None:
-        self.live[rows] = True
-        undated = np.where(self.born[rows] == NEVER, now, self.born[rows])
+        """List items, or replace what is held about them. An undated one that was not live starts its age `now`."""
+        born = self.born[rows]
+        keeps_age = self.live[rows] & (born != NEVER)
+        undated = np.where(keeps_age, np.minimum(born, now), now)
         self.born[rows] = np.where(items.published == NEVER, undated, items.published)
-        table, keys, texts = items.features, [np.zeros((len(rows), 0), np.uint32)], {}
-        for name, kind in features.kinds().items():
-            column = table.named(name)
-            if column and kind in ("category", "tags"):
-                lists = (tokens.listed if kind == "tags" else tokens.categories)(table.frame[column])
-                keys.append(tokens.padded(lists, plain(name), min(lists.list.len().max() or 0, _MOST_TAGS))[0])  # type: ignore[arg-type]
-            elif column and kind == "text" and not table.frame[column].dtype.is_nested():
-                texts[plain(name)] = as_text(table.frame[column]).str.head(_TITLE_LENGTH).fill_null("")
-        self._set_facets(rows, np.hstack(keys))
-        titles = texts.get("title", next(iter(texts.values()), pl.repeat("", len(rows), eager=True)))
-        for row, title in zip(rows.tolist(), titles.to_list(), strict=True):
+        self.live[rows] = True
+        self.listed[rows] = True
+        self._set_published(rows, items.published)
+        self.facets.replace(rows, items.features, features)
+        for row, title in zip(rows.tolist(), _titles(items.features, features, len(rows)), strict=True):
             self.titles[row] = title
 
-    def _set_facets(self, rows: Rows, keys: Array) -> None:
-        if keys.shape[1] > self._facets.shape[1]:
-            self._facets = np.pad(self._facets, ((0, 0), (0, keys.shape[1] - self._facets.shape[1])))
-        self._facets[rows] = np.pad(keys, ((0, 0), (0, self._facets.shape[1] - keys.shape[1])))
+    def _set_published(self, rows: Rows, published: Times) -> None:
+        self.embargoed[rows] &= self.published[rows] == published
+        self.published[rows] = published
+        self._last_published = int(published.max(initial=self._last_published))
 
-    def count(self, log: Log) -> None:
-        np.add.at(self.events, log.item, 1)
+    def embargo(self, rows: Rows, published: Times) -> None:
+        """Read the dates of a fit's item table as of the end of its log, if that was long ago.
+
+        What was still scheduled then waits for a query or an event that is past its date. Beside a
+        fresh log, an item that came out between the export and the fit is simply new.
+        """
+        self._set_published(rows, published)
+        if clock() - self.newest > _STALE_AFTER:
+            self.embargoed[rows] = published > self.newest
+
+    def count(self, log: Log, counted: Array | slice) -> None:
+        """Any event dates an undated item, and those that are `counted` add to its events."""
+        np.add.at(self.events, log.item[counted], 1)
         undated = np.flatnonzero(self.born[log.item] == NEVER)[::-1]  # reversed, so that the first event wins
         self.born[log.item[undated]] = log.time[undated]
+        self.newest = int(log.known_at.max(initial=self.newest))
 
     def on_offer(self, rows: Rows | slice, time: int) -> Array:
-        """Whether each of these items may be recommended at this moment."""
-        return self.live[rows].copy()
+        """Whether each of these items is live and published at this moment.
+
+        A query that names no moment is made just after the newest event, however old that is. It
+        means the present, so for it an item is also published if the clock says so.
+        """
+        offered = self.live[rows].copy()
+        if self._last_published <= time:
+            return offered
+        published = self.published[rows]
+        due = published <= time
+        if time <= self.newest + 1:
+            due |= (published <= clock()) & ~self.embargoed[rows]
+        return offered & due
 
     def is_cold(self, rows: Rows) -> Array:
         return self.events[rows] < COLD_BELOW
 
+    def facet_keys(self, where: Mapping[str, Any], features: Features) -> list[Array]:
+        """For each column named, the keys of the values given, for `has_any`."""
+        return self.facets.keys_for(where, features)
+
     def has_any(self, rows: Rows | slice, keys: Array) -> Array:
         """Whether each of these items has one of these categories or tags."""
-        return np.asarray(np.isin(self._facets[rows], keys).any(axis=1))
-
-    def facet_keys(self, where: Mapping[str, Any], features: Features) -> list[Array]:
-        """For each column named, the keys of the values given."""
-        if not where:
-            return []
-        usable = {plain(name): name for name, kind in features.kinds().items() if kind in ("category", "tags")}
-        found = []
-        for name, wanted in where.items():
-            if plain(name) not in usable:
-                known = ", ".join(usable.values()) or "none"
-                raise InputError(f'"{name}" is not a category or tags column of the items. They are: {known}.')
-            values = [as_id(each) for each in (wanted if isinstance(wanted, list | tuple | set) else [wanted])]
-            keys = tokens.keys(tokens.categories(pl.Series(values, dtype=pl.String)).explode(), plain(name))
-            found.append(keys)
-        return found
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(len(self.titles)), dtype=np.int32)
+        return self.facets.has_any(rows, keys)
 
     def clear(self, rows: Rows) -> None:
-        self.born[rows], self.events[rows], self._facets[rows] = NEVER, 0, 0
+        """Blank the rows of items that are not live, for reuse."""
+        self.listed[rows] = False
+        self.published[rows] = NEVER
+        self.embargoed[rows] = False
+        self.born[rows] = NEVER
+        self.events[rows] = 0
+        self.facets.clear(rows)
         for row in rows.tolist():
             self.titles[row] = ""
 
-    def pack(self) -> dict[str, Array]:
-        arrays = {"live": self.live, "born": self.born, "events": self.events, "facets": self._facets}
-        return {name: array[: len(self.titles)] for name, array in arrays.items()} | {"titles": pack_texts(self.titles)}
+    def pack(self) -> Packed:
+        items = len(self.titles)
+        facets, facet_arrays = self.facets.pack(items)
+        arrays = {
+            "live": self.live[:items],
+            "listed": self.listed[:items],
+            "published": self.published[:items],
+            "embargoed": self.embargoed[:items],
+            "born": self.born[:items],
+            "events": self.events[:items],
+            "titles": pack_texts(self.titles),
+        }
+        return {"facets": facets, "newest": self.newest}, arrays | prefixed("facets", facet_arrays)
 
     @classmethod
-    def unpack(cls, arrays: dict[str, Array]) -> Self:
-        return cls(*(arrays[name] for name in ("live", "born", "events", "facets")), unpack_texts(arrays["titles"]))  # type: ignore[call-arg,arg-type]
+    def unpack(cls, metadata: Metadata, arrays: Arrays) -> Self:
+        return cls(
+            live=arrays["live"],
+            listed=arrays["listed"],
+            published=arrays["published"],
+            embargoed=arrays["embargoed"],
+            born=arrays["born"],
+            events=arrays["events"],
+            titles=unpack_texts(arrays["titles"]),
+            facets=Facets.unpack(metadata["facets"], under("facets", arrays)),
+            newest=metadata["newest"],
+        )
+
+
+def _titles(table: Table, features: Features, count: int) -> list[str]:
+    """From the text column called "title", or else the first text column."""
+    texts = {}
+    for name, kind in features.kinds().items():
+        column = table.named(name)
+        if column and kind == "text" and not table.frame[column].dtype.is_nested():
+            texts[plain(name)] = table.frame[column]
+    if not texts:
+        return [""] * count
+    chosen = texts.get("title", next(iter(texts.values())))
+    return as_text(chosen).str.head(_TITLE_LENGTH).fill_null("").to_list()

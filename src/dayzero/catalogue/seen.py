@@ -1,14 +1,19 @@
-"""Which items each user has been shown, however long ago, so that `recommend` can leave them out."""
+"""Which items each user has had, however long ago, so that `recommend` can leave them out."""
 
 from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 
-from dayzero.base.arrays import Array, Rows, grown
+from dayzero.base.arrays import Array, Arrays, Rows, grown
 from dayzero.base.kernels import kernel, step
 
+_NEXT = 0
+_FIRST_ITEM = 1
 _WIDTH = 8
+_ITEMS_PER_LINK = _WIDTH - _FIRST_ITEM
+_SLOTS_PER_KEY = 4
+_HASH_MULTIPLIER = 2654435761
 
 
 class Seen:
@@ -17,8 +22,11 @@ class Seen:
     Link 0 ends a list, and item 0 is an empty place.
     """
 
-    def __init__(self, newest: Rows, links: Rows) -> None:
-        self._newest, self._links, self._size = newest, links, len(links)
+    def __init__(self, heads: Rows, links: Rows) -> None:
+        self._heads = heads
+        self._links = links
+        self._size = len(links)
+        self._compact_size = self._size
 
     @classmethod
     def empty(cls) -> Self:
@@ -27,77 +35,140 @@ class Seen:
     @classmethod
     def of_parts(cls, parts: Iterable[tuple[Rows, Rows]], pairs: int, users: int) -> Self:
         """From users and items in parts, with room for all of them from the start."""
-        seen = cls(np.zeros(users, np.int32), np.zeros((pairs // (_WIDTH - 1) + users + 1, _WIDTH), np.int32))
-        seen._size = 1
+        heads = np.zeros(users, np.int32)
+        links = np.zeros((pairs // _ITEMS_PER_LINK + users + 1, _WIDTH), np.int32)
+        size = 1
         for user, item in parts:
-            seen._size = _link(seen._newest, seen._links, seen._size, user, item)
-        return seen
+            size = _append_all(heads, links, size, user, item)
+        return cls(heads, links[:size])
 
     def add(self, users: Rows, items: Rows, item_count: int) -> None:
-        self._newest = grown(self._newest, int(users.max(initial=0)) + 1)
-        if self._size + len(users) > len(self._links):
+        self._heads = grown(self._heads, int(users.max(initial=0)) + 1)
+        if self._size > 2 * self._compact_size:
             self.compact(np.ones(item_count, bool))
-            self._links = grown(self._links, self._size * 3 // 2 + len(users))
-        self._size = _link(self._newest, self._links, self._size, users, items)
+        self._links = grown(self._links, self._size + len(users))
+        self._size = _append_all(self._heads, self._links, self._size, users, items)
 
     def of(self, user: int) -> Rows:
-        items = _follow(self._links, self._newest[user] if user < len(self._newest) else np.int32(0))
-        return items[items != 0]
+        """The user's items, in no order, and perhaps some of them twice."""
+        return _items(self._links, self._head(user))
+
+    def among(self, user: int, items: Rows) -> Array:
+        """Whether the user has had each of these items. It costs a few nanoseconds for each item of either set."""
+        return _among(self._links, self._head(user), items)
 
     def forget(self, user: int) -> None:
-        self._newest[user : user + 1] = 0
+        link = self._head(user)
+        while link:
+            following = int(self._links[link, _NEXT])
+            self._links[link] = 0
+            link = following
+        self._heads[user : user + 1] = 0
 
     def compact(self, known: Array) -> None:
-        """Drop repeats, forgotten users, and items that are no longer known."""
-        self._links = _kept_links(self._newest, self._links[: self._size], known)
-        self._size = len(self._links)
+        """Drop repeats, forgotten users' links, and items that are no longer known."""
+        self._links = _compacted(self._heads, self._links[: self._size], known)
+        self._size = self._compact_size = len(self._links)
 
-    def pack(self) -> dict[str, Array]:
-        return {"newest": self._newest, "links": self._links[: self._size]}
+    def _head(self, user: int) -> int:
+        return int(self._heads[user]) if user < len(self._heads) else 0
+
+    def pack(self) -> Arrays:
+        return {"heads": self._heads, "links": self._links[: self._size]}
+
+    @classmethod
+    def unpack(cls, arrays: Arrays) -> Self:
+        return cls(arrays["heads"], arrays["links"])
 
 
 @step
-def _append(newest: Rows, links: Rows, size: int, user: int, item: int) -> int:
+def _append(heads: Rows, links: Rows, size: int, user: int, item: int) -> int:
     """Returns how many links are then in use."""
-    if not newest[user] or links[newest[user], _WIDTH - 1]:
-        links[size, 0], newest[user] = newest[user], size
+    if not heads[user] or links[heads[user], _WIDTH - 1]:
+        links[size, _NEXT] = heads[user]
+        heads[user] = size
         size += 1
-    place = 1
-    while links[newest[user], place]:
+    place = _FIRST_ITEM
+    while links[heads[user], place]:
         place += 1
-    links[newest[user], place] = item
+    links[heads[user], place] = item
     return size
 
 
 @kernel
-def _link(newest: Rows, links: Rows, size: int, users: Rows, items: Rows) -> int:
-    for at in range(len(users)):
-        size = _append(newest, links, size, users[at], items[at])
+def _append_all(heads: Rows, links: Rows, size: int, users: Rows, items: Rows) -> int:
+    for event in range(len(users)):
+        size = _append(heads, links, size, users[event], items[event])
     return size
 
 
 @kernel
-def _follow(links: Rows, first: np.int32) -> Rows:
-    count, link = 0, first
+def _items(links: Rows, head: int) -> Rows:
+    length = 0
+    link = head
     while link:
-        count, link = count + 1, links[link, 0]
-    items, link = np.zeros((count, _WIDTH - 1), np.int32), first
-    for at in range(count):
-        for place in range(1, _WIDTH):
-            items[at, place - 1] = links[link, place]
-        link = links[link, 0]
-    return items
+        length += 1
+        link = links[link, _NEXT]
+    items = np.empty(length * _ITEMS_PER_LINK, np.int32)
+    count = 0
+    link = head
+    while link:
+        for place in range(_FIRST_ITEM, _WIDTH):
+            items[count] = links[link, place]
+            count += links[link, place] != 0
+        link = links[link, _NEXT]
+    return items[:count]
+
+
+@step
+def _slot(table: Rows, item: int) -> int:
+    """Where an open-addressing table holds the item, or the empty slot where it would go."""
+    mask = len(table) - 1
+    slot = (item * _HASH_MULTIPLIER >> 16) & mask
+    while table[slot] and table[slot] != item:
+        slot = (slot + 1) & mask
+    return slot
 
 
 @kernel
-def _kept_links(newest: Rows, links: Rows, known: Array) -> Rows:
-    kept, size = np.zeros(links.shape, np.int32), 1
+def _among(links: Rows, head: int, items: Rows) -> Array:
+    """The items go into a small hash table, so that the history is read once and never copied or sorted."""
+    found = np.zeros(len(items), np.bool_)
+    if not head:
+        return found
+    slots = 2
+    while slots < _SLOTS_PER_KEY * len(items):
+        slots *= 2
+    table = np.zeros(slots, np.int32)
+    for item in items:
+        table[_slot(table, item)] = item
+
+    hit = np.zeros(slots, np.bool_)
+    link = head
+    while link:
+        for place in range(_FIRST_ITEM, _WIDTH):
+            slot = _slot(table, links[link, place])
+            hit[slot] = table[slot] != 0
+        link = links[link, _NEXT]
+
+    for position, item in enumerate(items):
+        found[position] = hit[_slot(table, item)]
+    return found
+
+
+@kernel
+def _compacted(heads: Rows, links: Rows, known: Array) -> Rows:
+    """New links, with each user's side by side. `heads` is changed to point into them."""
+    kept = np.zeros(links.shape, np.int32)
+    size = 1
     last_user = np.zeros(len(known), np.int32)
-    for user in range(len(newest)):
-        link, newest[user] = newest[user], 0
+    for user in range(len(heads)):
+        link = heads[user]
+        heads[user] = 0
         while link:
-            for item in links[link, 1:]:
+            for item in links[link, _FIRST_ITEM:]:
                 if item and known[item] and last_user[item] != user:
-                    size, last_user[item] = _append(newest, kept, size, user, item), user
-            link = links[link, 0]
+                    last_user[item] = user
+                    size = _append(heads, kept, size, user, item)
+            link = links[link, _NEXT]
     return kept[:size]
