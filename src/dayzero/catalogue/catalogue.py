@@ -11,6 +11,7 @@ import polars as pl
 from dayzero.base.arrays import Array, Arrays, Metadata, Packed, Rows, pack_texts, prefixed, under, unpack_texts
 from dayzero.base.log import Log, Queries
 from dayzero.catalogue.contexts import Contexts
+from dayzero.catalogue.facets import Facets
 from dayzero.catalogue.ids import Ids
 from dayzero.catalogue.item_metadata import ItemMetadata
 from dayzero.catalogue.seen import Seen
@@ -176,6 +177,15 @@ class Catalogue:
             time=pairs["time"].to_numpy(writable=True),
             context=self.contexts.of_rows(pairs, name),
         )
+
+    def warm_up(self) -> None:
+        """Load the kernels, so that no request waits for them."""
+        no_rows = np.zeros(0, np.int32)
+        self.seen.add(no_rows, no_rows, len(self.items))
+        self.seen.among(0, self.seen.of(0))
+        Seen.empty().compact(np.ones(1, bool))
+        self.item_metadata.has_any(no_rows, np.zeros(0, np.uint32))
+        Facets.empty().pack(1)
 
     def pack(self) -> Packed:
         """It changes nothing, so queries may go on meanwhile. The arrays are views, valid until the next change."""

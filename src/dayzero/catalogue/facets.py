@@ -23,7 +23,7 @@ _READERS = {"category": tokens.categories, "tags": tokens.listed}
 _NAMED_VALUES = 1000  # of each column
 _LONGEST_NAMED = 80
 _SUGGESTIONS = 5
-_MOST_WARNINGS = 100
+_MOST_CHECKS = 1000
 
 
 class _Wanted(NamedTuple):
@@ -44,7 +44,7 @@ class Facets:
         self._size = len(keys)
         self._values = {column: dict.fromkeys(names) for column, names in values.items()}
         """The first and commonest values of each column, for hints. The keys are hashes."""
-        self._warned: set[str] = set()
+        self._checked: set[int] = set()
 
     @classmethod
     def empty(cls) -> Self:
@@ -79,7 +79,7 @@ class Facets:
             held = _gathered(self._starts, self._counts, self._keys)
             self._starts = np.cumsum(self._counts, dtype=np.int64) - self._counts
             self._size = len(held)
-            self._keys = grown(held, self._size + max(len(keys), 1))
+            self._keys = grown(held, self._size + len(keys))
         self._starts[rows] = self._size + np.cumsum(counts) - counts
         self._counts[rows] = counts
         self._keys[self._size : self._size + len(keys)] = keys
@@ -100,13 +100,16 @@ class Facets:
     def keys_for(self, where: Mapping[str, Any], features: Features) -> list[Array]:
         """For each column named, the sorted keys of the values given.
 
-        A value that no item has is legal, since a section may be empty today. It gets a warning, once.
+        A value that no item has is legal, since a section may be empty today. It gets a warning.
+        Finding out may read every item, so each filter is checked once, and only the first thousand are.
         """
         wanted = _read(where, features)
-        for each in wanted if len(self._warned) < _MOST_WARNINGS else ():
-            if (hint := self._hint(each)) and hint not in self._warned:
-                self._warned.add(hint)
-                logger.warning(hint)
+        for each in wanted:
+            digest = hash(each.keys.tobytes())
+            if digest not in self._checked and len(self._checked) < _MOST_CHECKS:
+                self._checked.add(digest)
+                if hint := self._hint(each):
+                    logger.warning(hint)
         return [np.sort(each.keys) for each in wanted]
 
     def hints(self, where: Mapping[str, Any], features: Features) -> list[str]:
