@@ -11,16 +11,19 @@ import pydantic
 from dayzero.errors import InputError
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_Model = TypeVar("_Model", bound=pydantic.BaseModel)
+_Settings = TypeVar("_Settings", bound=pydantic.BaseModel)
 
 
 def _duration(value: object) -> object:
-    if isinstance(value, str) and not value.startswith("P"):  # ISO 8601 is pydantic's to read
-        match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)\s*([smhdw])|0", value.strip().lower())
-        if not match:
-            raise ValueError("write a duration like 30s, 10m, 1h, 7d or 2w")
-        return timedelta(**{_UNITS[match[2]]: float(match[1])}) if match[1] else timedelta(0)
-    return value
+    if not isinstance(value, str) or value.startswith("P"):  # ISO 8601 is pydantic's to read
+        return value
+    text = value.strip().lower()
+    if text == "0":
+        return timedelta(0)
+    match = re.fullmatch(r"(?P<amount>\d{1,6}(?:\.\d+)?)\s*(?P<unit>[smhdw])", text)
+    if not match:
+        raise ValueError("write a duration like 30s, 10m, 1h, 7d or 2w")
+    return timedelta(**{_UNITS[match["unit"]]: float(match["amount"])})
 
 
 Duration = Annotated[
@@ -36,7 +39,7 @@ def microseconds(duration: timedelta) -> int:
     return duration // timedelta(microseconds=1)
 
 
-def checked(kind: type[_Model], values: Mapping[str, Any]) -> _Model:
+def checked(kind: type[_Settings], values: Mapping[str, Any]) -> _Settings:
     """Build settings, with an error that names the key and the way out."""
     try:
         return kind.model_validate(values)
@@ -47,4 +50,5 @@ def checked(kind: type[_Model], values: Mapping[str, Any]) -> _Model:
             known = difflib.get_close_matches(key, kind.model_fields) or list(kind.model_fields)
             raise InputError(f'There is no setting "{key}". Try: {", ".join(known)}.') from None
         where = f'{key} = "{problem["input"]}": ' if key else ""
-        raise InputError(f"{where}{problem['msg'].removeprefix('Value error, ')}.") from None
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{where}{reason}.") from None

@@ -12,7 +12,8 @@ from dayzero.runtime.temporary import TempFolder
 
 RESTARTS = 3
 """How often work is started again after a worker dies."""
-_MOST_WORKERS, _CONNECT_SECONDS = 4096, 10
+_MOST_WORKERS = 4096
+_CONNECT_SECONDS = 10
 _LONGEST_FOLDER = 40  # Ray puts sockets under it, and their paths are limited to 107 bytes
 _LOCAL_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -47,11 +48,13 @@ def check_cluster(workers: int | None, address: str | None) -> int:
 @contextlib.contextmanager
 def cluster(workers: int, address: str | None, temp: TempFolder) -> Iterator[Any]:
     """The `ray` module, connected. A connection that the program has already made is used as it is."""
-    ray, options = import_extra("ray", "ray"), dict[str, Any]()
+    ray = import_extra("ray", "ray")
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
+            options: dict[str, Any] = {}
             if not address:
-                if len(os.fsencode(folder := temp.new_path())) > _LONGEST_FOLDER:
+                folder = temp.new_path()
+                if len(os.fsencode(folder)) > _LONGEST_FOLDER:
                     folder = stack.enter_context(TempFolder("/tmp")).new_path()
                 options = {"num_cpus": workers, "include_dashboard": False, "_temp_dir": str(folder)}
             stack.callback(ray.shutdown)
@@ -60,17 +63,20 @@ def cluster(workers: int, address: str | None, temp: TempFolder) -> Iterator[Any
 
 
 def _connect(ray: Any, address: str | None, options: dict[str, Any]) -> None:
-    constants, is_local = ray._private.ray_constants, not address or address.startswith(("127.", "localhost:"))
-    before = constants.ENABLE_RAY_CLUSTER  # read from the environment once, at import
+    is_local = not address or address.startswith(("127.", "localhost:"))
+    constants = ray._private.ray_constants
+    was_enabled = constants.ENABLE_RAY_CLUSTER  # read from the environment once, at import
     if is_local:
-        constants.ENABLE_RAY_CLUSTER, options = False, options | {"_node_ip_address": "127.0.0.1"}
+        constants.ENABLE_RAY_CLUSTER = False
+        options = options | {"_node_ip_address": "127.0.0.1"}
     try:
         with _environment(_LOCAL_SETTINGS if is_local else {}):
             ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-        raise ClusterError(f"Ray cannot be {f'reached at {address}' if address else 'started'}: {error}") from None
+        attempt = f"reached at {address}" if address else "started"
+        raise ClusterError(f"Ray cannot be {attempt}: {error}") from None
     finally:
-        constants.ENABLE_RAY_CLUSTER = before
+        constants.ENABLE_RAY_CLUSTER = was_enabled
 
 
 @contextlib.contextmanager

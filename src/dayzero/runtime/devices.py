@@ -11,7 +11,8 @@ def chosen_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         cause = "sees no GPU" if torch.backends.cuda.is_built() else "is a build for CPUs only"
         raise InputError(f"--device cuda: PyTorch {torch.__version__} {cause}. Use --device cpu or auto.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    use_gpu = name != "cpu" and torch.cuda.is_available()
+    return torch.device("cuda" if use_gpu else "cpu")
 
 
 def is_accelerated(device: torch.device) -> bool:
@@ -21,5 +22,5 @@ def is_accelerated(device: torch.device) -> bool:
 
 def mixed_precision(device: torch.device) -> torch.autocast:
     """Weights stay float32. bfloat16 has float32's range, so the loss needs no scaling. Older cards go without."""
-    able = device.type != "cuda" or torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=is_accelerated(device) and able)
+    has_bfloat16 = device.type != "cuda" or torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=is_accelerated(device) and has_bfloat16)

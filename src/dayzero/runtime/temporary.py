@@ -3,20 +3,17 @@
 import contextlib
 import itertools
 import shutil
-import subprocess
-import sys
 import tempfile
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
-from dayzero.base.files import PathLike
+from dayzero.base.files import PathLike, scratch_folder
 from dayzero.errors import DiskError, InputError
 
-# A second process waits for our end of a pipe to close, which happens however this one ends, even by SIGKILL.
-_JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 _SPARE_BYTES = 100_000_000
+_GB = 1e9
 
 
 class TempFolder:
@@ -31,10 +28,9 @@ class TempFolder:
 
     def new_path(self, ending: str = "") -> Path:
         if self._folder is None:
-            self._folder = Path(tempfile.mkdtemp(prefix="dayzero-", dir=self.parent))
-            command = [sys.executable, "-I", "-S", "-c", _JANITOR, str(self._folder)]
-            janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-            self._remove = weakref.finalize(self, janitor.communicate)
+            stack = contextlib.ExitStack()
+            self._folder = stack.enter_context(scratch_folder(self.parent))
+            self._remove = weakref.finalize(self, stack.close)
         return self._folder / f"{next(self._numbers)}{ending}"
 
     def room_for(self, size: int) -> contextlib.AbstractContextManager[None]:
@@ -58,11 +54,11 @@ def room_for(size: int, folder: Path, option: str) -> Iterator[None]:
     """Around the writing of about `size` bytes: refuse at once if they cannot fit, and word any later failure."""
     way_out = f"Free some space, or name another folder with {option}."
     try:
-        if size + _SPARE_BYTES > (free := shutil.disk_usage(folder).free):
-            raise DiskError(
-                f"This needs {(size + _SPARE_BYTES) / 1e9:,.1f} GB in {folder}, which has {free / 1e9:,.1f} GB free. "
-                + way_out
-            )
+        needed = size + _SPARE_BYTES
+        free = shutil.disk_usage(folder).free
+        if needed > free:
+            shortage = f"This needs {needed / _GB:,.1f} GB in {folder}, which has {free / _GB:,.1f} GB free."
+            raise DiskError(f"{shortage} {way_out}")
         yield
     except OSError as error:
         raise DiskError(f"{folder} cannot be written: {error.strerror or error}. {way_out}") from None
