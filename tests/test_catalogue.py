@@ -10,10 +10,13 @@ from polars.testing import assert_frame_equal
 
 import dayzero as dz
 from dayzero.base.arrays import pack_texts, unpack_texts
+from dayzero.base.units import DAY
 from dayzero.catalogue.seen import Seen
+from dayzero.data.entities import read_entities
 from dayzero.data.events import read_events
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import read_table
+from dayzero.data.times import clock
 
 LONG_AGO = datetime(2020, 3, 1, tzinfo=UTC)
 
@@ -29,6 +32,11 @@ def shop(items=None, end=LONG_AGO, **options):
         for n in range(40)
     ]
     return dz.fit(ratings, items=items, model="bias", **options)
+
+
+def table(**columns):
+    """Single values are repeated down their column."""
+    return pl.DataFrame(columns)
 
 
 def reloaded(rec, folder):
@@ -81,7 +89,7 @@ def test_a_value_that_no_item_has_gives_an_empty_list_and_one_hint(caplog, tmp_p
 
 def test_with_an_item_table_only_listed_or_added_items_are_offered(tmp_path):
     rec = reloaded(shop({"item": ["i0", "i1", "new"]}), tmp_path)
-    rec.observe({"user": "ana", "item": ["undefined", "i2", "i0"], "rating": 5})
+    rec.observe(table(user="ana", item=["undefined", "i2", "i0"], rating=5))
     assert offered(rec) == {"i0", "i1", "new"}
     assert rec._bundle.catalogue.unlisted_events == 2
     assert set(rec.history("ana")["item"]) == {"undefined", "i2", "i0"}
@@ -95,7 +103,7 @@ def test_without_an_item_table_an_event_is_enough_unless_the_item_was_removed(tm
     rec.add_items({"item": "added"})
     assert rec.remove_items(["i0", "never met"]) == 1
     rec = reloaded(rec, tmp_path)
-    rec.observe({"user": "ana", "item": ["i0", "never met", "fresh"], "rating": 5})
+    rec.observe(table(user="ana", item=["i0", "never met", "fresh"], rating=5))
     assert offered(rec) == {"i1", "i2", "i3", "added", "fresh"}
     rec.add_items({"item": "never met"})
     assert "never met" in offered(rec)
@@ -139,11 +147,25 @@ def test_an_expired_item_that_is_added_again_starts_a_new_age():
     assert offered(rec) == {"i0", "fresh"}
 
 
+def test_expiry_by_the_clock_hides_items_until_they_are_added_again_or_it_is_turned_off():
+    rec = shop()
+    bundle = rec._bundle
+    metadata = bundle.catalogue.item_metadata
+    metadata.expire_after = DAY
+    assert offered(rec) == set()
+    again = read_entities({"item": "i0"}, "item", bundle.options)
+    metadata.describe(bundle.catalogue.items.find(["i0"]), again, bundle.catalogue.features["item"], clock())
+    assert offered(rec) == {"i0"}
+    assert bundle.catalogue.count_on_offer(clock()) == 1
+    metadata.expire_after = None
+    assert len(offered(rec)) == 4
+
+
 def test_an_ignored_impression_in_a_log_of_actions_is_not_seen(fitted):
     catalogue = fitted()._bundle.catalogue
     catalogue.options = DataOptions(likes_only=True)
-    table = read_table({"user": "ana", "item": ["taken", "ignored"], "label": [1, 0]}, "events", DataOptions())
-    log = catalogue.log(read_events(table, "engagement", now=1))
+    rows = read_table(table(user="ana", item=["taken", "ignored"], label=[1, 0]), "events", DataOptions())
+    log = catalogue.log(read_events(rows, "engagement", now=1))
     assert catalogue.seen.among(log.user[0], log.item).tolist() == [True, False]
     assert catalogue.item_metadata.events[log.item].tolist() == [1, 0]
 
@@ -172,7 +194,7 @@ def test_seen_agrees_with_plain_sets():
 
 def test_packing_changes_nothing(fitted):
     rec = fitted()
-    rec.observe({"user": "u1", "item": ["a1"] * 30, "label": 1})
+    rec.observe(table(user="u1", item=["a1"] * 30, label=1))
     rec.forget("u2")
     seen = rec._bundle.catalogue.seen
     before = copy.deepcopy(vars(seen))
@@ -208,16 +230,18 @@ def test_memory_levels_off_under_endless_turnover(fitted, tmp_path):
     sizes = []
     for wave in range(30):
         names = [f"w{wave}-{n}" for n in range(600)]
-        rec.add_items({"item": names} | story)
+        rec.add_items(table(item=names, **story))
         rec.observe({"user": random.integers(5, size=300), "item": names[:300], "label": random.integers(2, size=300)})
         rec.remove_items(f"w{wave - 1}-{n}" for n in range(600))
-        sizes.append((len(catalogue.items), len(catalogue.seen._links), len(catalogue.item_metadata.facets._keys)))
+        sizes.append(
+            (len(catalogue.items), len(catalogue.seen._lists.links), len(catalogue.item_metadata.facets._keys))
+        )
     assert (np.max(sizes[15:], axis=0) < 1.1 * np.max(sizes[:15], axis=0)).all()
     rec.observe({"user": "late", "item": "w3-1", "label": 1})
     assert "w3-1" not in offered(rec)
     fresh = reloaded(rec, tmp_path)
     for each in (rec, fresh):  # reused rows hold nothing of their last item
-        each.add_items({"item": ["twin"]} | story)
+        each.add_items(table(item=["twin"], **story))
         assert np.ptp(each.rank(0, ["twin", "w29-599"])["score"].to_numpy()) < 1e-6
         assert "twin" in offered(each, 0)
     assert fresh.history(0)["item"].str.starts_with("w2").all()

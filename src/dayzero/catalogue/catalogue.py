@@ -114,10 +114,19 @@ class Catalogue:
                 self.item_metadata.live[new] = [self.items.names[row] not in self.tombstones for row in new]
         return rows
 
+    def reserve(self, users: int, items: int, events: int) -> None:
+        """Make room for this many more of each, so that adding them is quick. Queries may go on meanwhile."""
+        self.item_metadata.reserve(len(self.items) + items)
+        self.seen.reserve(len(self.users) + users, len(self.items), events)
+
+    def count_on_offer(self, time: int) -> int:
+        rows = slice(len(self.item_metadata.titles))  # the last thing to grow, so this needs no lock
+        return int(np.count_nonzero(self.item_metadata.on_offer(rows, time)))
+
     def born_before(self, time: int) -> list[str]:
         """The live items that were published, added or first shown before this moment."""
-        metadata = self.item_metadata
-        old = metadata.live & (metadata.born < time)
+        rows = slice(len(self.items))
+        old = self.item_metadata.live[rows] & (self.item_metadata.born[rows] < time)
         return [self.items.names[row] for row in np.flatnonzero(old).tolist()]
 
     def hints(self, where: Mapping[str, Any]) -> list[str]:
@@ -158,17 +167,26 @@ class Catalogue:
 
     def log(self, events: Events) -> Log:
         """Events by row number. Their users and items become known, and the pairs count as seen."""
+        log = self._numbered(events)
+        counted = self._counted(log.value)
+        self.seen.add(log.user[counted], log.item[counted], len(self.items))
+        self.item_metadata.count(log, counted)
+        if self.has_item_table:
+            self.unlisted_events += int(np.count_nonzero(~self.item_metadata.listed[log.item]))
+        return log
+
+    def retract(self, events: Events) -> Log:
+        """Events by row number, taken out of their items' counts. The pairs are still seen."""
+        log = self._numbered(events)
+        self.item_metadata.uncount(log.item[self._counted(log.value)])
+        return log
+
+    def _numbered(self, events: Events) -> Log:
         frame = events.frame
         context = self.contexts.of_rows(frame, events.name)  # first, as it may refuse a value
         user, _ = self.users.add(frame["user"].to_list())
         item = self.item_rows(frame["item"].to_list())
-        log = as_log(frame, user, item, context)
-        counted = self._counted(log.value)
-        self.seen.add(user[counted], item[counted], len(self.items))
-        self.item_metadata.count(log, counted)
-        if self.has_item_table:
-            self.unlisted_events += int(np.count_nonzero(~self.item_metadata.listed[item]))
-        return log
+        return as_log(frame, user, item, context)
 
     def queries(self, pairs: pl.DataFrame, name: str) -> Queries:
         return Queries(

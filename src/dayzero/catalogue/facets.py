@@ -50,7 +50,7 @@ class Facets:
     def empty(cls) -> Self:
         return cls(np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(0, np.uint32), {})
 
-    def resize(self, items: int) -> None:
+    def reserve(self, items: int) -> None:
         self._starts = grown(self._starts, items)
         self._counts = grown(self._counts, items)
 

@@ -53,6 +53,8 @@ class ItemMetadata:
     facets: Facets
     newest: int
     """When the newest counted event was known."""
+    expire_after: int | None = None
+    """Items older than this by the clock are not on offer. It is not saved, so a wrong value does no lasting harm."""
 
     def __post_init__(self) -> None:
         self._last_published = int(self.published[: len(self.titles)].max())
@@ -71,23 +73,27 @@ class ItemMetadata:
             newest=0,
         )
 
-    def resize(self, items: int) -> None:
-        new = slice(len(self.titles), items)
+    def reserve(self, items: int) -> None:
+        """Make room for this many rows. Queries may go on meanwhile."""
         self.live = grown(self.live, items)
         self.listed = grown(self.listed, items)
         self.published = grown(self.published, items)
         self.embargoed = grown(self.embargoed, items)
         self.born = grown(self.born, items)
         self.events = grown(self.events, items)
-        self.facets.resize(items)
+        self.facets.reserve(items)
+
+    def resize(self, items: int) -> None:
+        self.reserve(items)
+        new = slice(len(self.titles), items)
         self.published[new] = NEVER
         self.born[new] = NEVER
         self.titles += [""] * (new.stop - new.start)
 
     def describe(self, rows: Rows, items: Entities, features: Features, now: int | Times) -> None:
-        """List items, or replace what is held about them. An undated one that was not live starts its age `now`."""
+        """List items, or replace what is held about them. An undated one that was not live is new `now`."""
         born = self.born[rows]
-        keeps_age = self.live[rows] & (born != NEVER)
+        keeps_age = self.live[rows] & (born != NEVER) & self._unexpired(born, now)
         undated = np.where(keeps_age, np.minimum(born, now), now)
         self.born[rows] = np.where(items.published == NEVER, undated, items.published)
         self.live[rows] = True
@@ -119,6 +125,11 @@ class ItemMetadata:
         self.born[log.item[undated]] = log.time[undated]
         self.newest = int(log.known_at.max(initial=self.newest))
 
+    def uncount(self, rows: Rows) -> None:
+        """Take back one event of each of these items."""
+        np.subtract.at(self.events, rows, 1)
+        self.events[rows] = np.maximum(self.events[rows], 0)
+
     def on_offer(self, rows: Rows | slice, time: int) -> Array:
         """Whether each of these items is live and published at this moment.
 
@@ -126,6 +137,8 @@ class ItemMetadata:
         means the present, so for it an item is also published if the clock says so.
         """
         offered = self.live[rows].copy()
+        if self.expire_after is not None:
+            offered &= self._unexpired(self.born[rows], clock())
         if self._last_published <= time:
             return offered
         published = self.published[rows]
@@ -133,6 +146,9 @@ class ItemMetadata:
         if time <= self.newest + 1:
             due |= (published <= clock()) & ~self.embargoed[rows]
         return offered & due
+
+    def _unexpired(self, born: Times, time: int | Times) -> Array | bool:
+        return True if self.expire_after is None else born >= time - self.expire_after
 
     def is_cold(self, rows: Rows) -> Array:
         return self.events[rows] < COLD_BELOW

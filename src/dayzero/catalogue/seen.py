@@ -1,7 +1,7 @@
 """Which items each user has had, however long ago, so that `recommend` can leave them out."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,19 +12,26 @@ _NEXT = 0
 _FIRST_ITEM = 1
 _WIDTH = 8
 _ITEMS_PER_LINK = _WIDTH - _FIRST_ITEM
+_GROWTH_BETWEEN_COMPACTIONS = 1.2
 _SLOTS_PER_KEY = 4
 _HASH_MULTIPLIER = 2654435761
 
 
-class Seen:
-    """A linked list for each user, in flat arrays. A link is the number of the next, then up to 7 items.
+class _Lists(NamedTuple):
+    heads: Rows
+    """Each user's first link. Link 0 ends a list."""
+    links: Rows
+    """A link is the number of the next, then up to 7 items. Item 0 is an empty place."""
 
-    Link 0 ends a list, and item 0 is an empty place.
-    """
+    def head(self, user: int) -> int:
+        return int(self.heads[user]) if user < len(self.heads) else 0
+
+
+class Seen:
+    """A linked list for each user, in flat arrays. Queries may go on during `reserve` and `compact`."""
 
     def __init__(self, heads: Rows, links: Rows) -> None:
-        self._heads = heads
-        self._links = links
+        self._lists = _Lists(heads, links)
         self._size = len(links)
         self._compact_size = self._size
 
@@ -42,39 +49,47 @@ class Seen:
             size = _append_all(heads, links, size, user, item)
         return cls(heads, links[:size])
 
+    def reserve(self, users: int, items: int, more_pairs: int) -> None:
+        """Make room to add this many pairs, among this many user and item rows in all."""
+        is_full = self._size + more_pairs > len(self._lists.links)
+        if is_full and self._size > _GROWTH_BETWEEN_COMPACTIONS * self._compact_size:
+            self.compact(np.ones(items, bool))
+        heads = grown(self._lists.heads, users)
+        links = grown(self._lists.links, self._size + more_pairs)
+        self._lists = _Lists(heads, links)
+
     def add(self, users: Rows, items: Rows, item_count: int) -> None:
-        self._heads = grown(self._heads, int(users.max(initial=0)) + 1)
-        if self._size > 2 * self._compact_size:
-            self.compact(np.ones(item_count, bool))
-        self._links = grown(self._links, self._size + len(users))
-        self._size = _append_all(self._heads, self._links, self._size, users, items)
+        self.reserve(int(users.max(initial=0)) + 1, item_count, len(users))
+        self._size = _append_all(*self._lists, self._size, users, items)
 
     def of(self, user: int) -> Rows:
         """The user's items, in no order, and perhaps some of them twice."""
-        return _items(self._links, self._head(user))
+        lists = self._lists
+        return _items(lists.links, lists.head(user))
 
     def among(self, user: int, items: Rows) -> Array:
-        """Whether the user has had each of these items. It costs a few nanoseconds for each item of either set."""
-        return _among(self._links, self._head(user), items)
+        """Whether the user has had each of these items. It reads each of them, and the history, once."""
+        lists = self._lists
+        return _among(lists.links, lists.head(user), items)
 
     def forget(self, user: int) -> None:
-        link = self._head(user)
+        heads, links = self._lists
+        link = self._lists.head(user)
         while link:
-            following = int(self._links[link, _NEXT])
-            self._links[link] = 0
+            following = int(links[link, _NEXT])
+            links[link] = 0
             link = following
-        self._heads[user : user + 1] = 0
+        heads[user : user + 1] = 0
 
     def compact(self, known: Array) -> None:
         """Drop repeats, forgotten users' links, and items that are no longer known."""
-        self._links = _compacted(self._heads, self._links[: self._size], known)
-        self._size = self._compact_size = len(self._links)
-
-    def _head(self, user: int) -> int:
-        return int(self._heads[user]) if user < len(self._heads) else 0
+        heads = self._lists.heads.copy()
+        links = _compacted(heads, self._lists.links[: self._size], known)
+        self._lists = _Lists(heads, links)
+        self._size = self._compact_size = len(links)
 
     def pack(self) -> Arrays:
-        return {"heads": self._heads, "links": self._links[: self._size]}
+        return {"heads": self._lists.heads, "links": self._lists.links[: self._size]}
 
     @classmethod
     def unpack(cls, arrays: Arrays) -> Self:
