@@ -16,7 +16,7 @@ import dayzero as dz
 from benchmarks.common import print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
-from benchmarks.local import Postgres, Server
+from tests.live.servers import Postgres, Server
 
 REQUESTS, CANDIDATES, BATCH, BATCHES = 7000, 500, 1000, 40
 ROUNDS, STREAM_BATCH, STREAM_SECONDS = 7, 20, 0.1

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import dayzero as dz
-from benchmarks.local import Postgres, postgres_folder
+from tests.live.servers import Postgres, postgres_folder
 
 
 @pytest.fixture(scope="session")

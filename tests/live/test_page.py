@@ -2,7 +2,7 @@ import shutil
 
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.local import Server
+from tests.live.servers import Server
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MARKUP = "<script>window.ran = 1</script><img src=x onerror='window.ran = 1'>"

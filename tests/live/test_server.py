@@ -13,10 +13,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 import dayzero as dz
-from benchmarks.local import Server, wait_for
-from benchmarks.serving.crashes import survive
 from dayzero.server.app import create_app
 from dayzero.server.service import Service
+from tests.live.kills import survive
+from tests.live.servers import Server, wait_for
 
 KEY = "a-key-of-sixteen-or-more"
 LIKE = {"user": "ana", "item": "a1", "label": 1}
