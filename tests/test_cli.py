@@ -95,10 +95,10 @@ ROWS = "a,x,2024-01-01,1\nb,y,2024-01-02,0\n"
     ("text", "options", "words"),
     [
         ("user,thing,time,label\n" + ROWS, [], ['no column "item"', "user, thing, time, label"]),
-        ("user,item,time,tapped\n" + ROWS + "c,z,2024-01-03,0\n", [], ['"label"', "two values: tapped."]),
+        ("user,item,time,tapped\n" + ROWS + "c,z,2024-01-03,0\n", [], ['"label"', "--column label=tapped"]),
         ("user,item,time,label\n" + ROWS + "c,z,31/31/2024,0\n", [], ['row 4: time "31/31/2024"', "--time-format"]),
         ("user,item,time,label\n" + ROWS + "c,z,,0\n", [], ["row 4: time (empty)"]),
-        ("user,item,time,label\n" + ROWS + ",z,2024-01-03,0\n", [], ["row 4: user (empty)"]),
+        ("user,item,time,label\n" + ROWS + "c,,2024-01-03,0\n", [], ["row 4: item (empty)"]),
         ("user,item,time,label\n" + ROWS + "c,z,2024-01-03,2\n", [], ['row 4: label "2"', "0, 1, 2"]),
         ("user,item,time,label\n" + ROWS.replace(",0\n", ",1\n"), [], ["only one class", "--likes-only"]),
         ("user,item,time,label\n" + ROWS, [], ["at least 20"]),

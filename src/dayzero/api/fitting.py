@@ -19,6 +19,7 @@ from dayzero.runtime.job import Job
 from dayzero.runtime.progress import progress_bar
 from dayzero.runtime.temporary import TempFolder
 from dayzero.training.prepared import PreparedData
+from dayzero.training.selection import before
 
 
 def fit(
@@ -38,39 +39,68 @@ def fit(
     ray_address: str | None = None,
     **options: Any,
 ) -> Recommender:
-    """Learn from a log of `user`, `item`, `time` and `label` or `rating`, in a table, a store or both.
+    """Learn a model from a log of impressions, actions or ratings.
 
-    Training stops by the rows from `validate_from` on (by default the latest tenth), then learns them too.
-    Only events known before `until` are used. `options` are the fields of `DataOptions`, such as `context`
-    and `label_delay`, and of the model's settings, such as `seed` and `history`.
+    Args:
+        events: The log: `user`, `item` and `time`, with a `label` for impressions, a `rating` for ratings, or neither
+            for actions. A path, a URL, or a Polars, pandas or Arrow table.
+        store: An SQLite file or a PostgreSQL URL whose log is read too, or instead.
+        items: One row for each item on offer: its id, and any features.
+        users: One row for each user: its id, and any features.
+        model: The model's name.
+        validate_from: Training stops by the rows from this time on, then learns them too. Default: the latest tenth.
+        until: Only events known before this time are used.
+        output: A file to save the model to.
+        checkpoint: The folder in which a long fit keeps its place, for the same call to resume from.
+            Default: beside `output`.
+        temp_dir: Where a log that is larger than memory is sorted.
+        device: Where networks train: "cpu", "cuda", or "auto" for a GPU if there is one.
+        workers: How many Ray workers train a network. Default: none, so it trains in this process.
+        ray_address: The Ray cluster. Default: one on this machine.
+        **options: The fields of `DataOptions`, such as `context`, `weights` and `keep`, and the model's settings,
+            such as `seed`.
 
-    The model is saved to `output`, if that is given. A long fit writes checkpoints to the folder `checkpoint`,
-    by default beside `output`, and the same call resumes from them. A large log is sorted in `temp_dir`.
-    Networks train on `device`, in this process or on `workers` of the Ray cluster at `ray_address`.
+    Returns:
+        A recommender that has counted every event.
+
+    Example:
+        >>> rec = dz.fit(feed.events, items=feed.items, model="popular")
+        >>> rec.recommend("u1", 3).shape
+        (3, 2)
+        >>> clicks = feed.events.filter(label=1).drop("label")
+        >>> dz.fit(clicks, model="popular").describe()["log"]
+        'actions'
     """
     data_options, settings = split_options(options)
     check_writable(output)
-    if checkpoint is None and output is not None and (Path(output).is_file() or not Path(output).exists()):
-        checkpoint = f"{output}{DEFAULT_ENDING}"
+    checkpoint = checkpoint or _checkpoint_beside(output)
     with contextlib.ExitStack() as stack:
         temp = stack.enter_context(TempFolder(temp_dir))
-        job = Job(stack.enter_context(progress_bar()), temp, device=device, workers=workers, ray_address=ray_address)
+        progress = stack.enter_context(progress_bar())
+        job = Job(progress, temp, device=device, workers=workers, ray_address=ray_address)
         data = read_sources(events, items, users, store, data_options, temp)
         spec = find_spec(data.kind, model)
         spec.checked_settings(settings)
         spec.check_job(job)
-        training = PreparedData(data, validate_from, until)
-        del data
+        prepared = PreparedData(data if until is None else before(data, until), validate_from)
+        del data  # which leaves room to train
         if checkpoint is not None:
-            kept = checkpoints_in(Path(checkpoint).absolute(), training.fingerprint(model, settings, job))
-            job = replace(job, checkpoints=stack.enter_context(kept))
-        bundle = training.fit(model, settings, job, last=True)
-        del training  # which leaves room to pack the model
-        packed = bundle.pack()
-        bundle.version = packed[0]["version"] = model_file.fingerprint(*packed)
+            checkpoints = checkpoints_in(Path(checkpoint).absolute(), prepared.fingerprint(model, settings, job))
+            job = replace(job, checkpoints=stack.enter_context(checkpoints))
+        bundle = prepared.fit(model, settings, job, last=True)
+        del prepared  # which leaves room to pack the model
+        metadata, arrays = bundle.pack()
+        bundle.version = metadata["version"] = model_file.fingerprint(metadata, arrays)
         if output is not None:
-            model_file.write(output, *packed)
+            model_file.write(output, metadata, arrays)
     return Recommender(bundle)
+
+
+def _checkpoint_beside(output: PathLike | None) -> str | None:
+    """A pipe or a device has no place beside it."""
+    if output is None or (Path(output).exists() and not Path(output).is_file()):
+        return None
+    return f"{output}{DEFAULT_ENDING}"
 
 
 def split_options(options: dict[str, Any]) -> tuple[DataOptions, dict[str, Any]]:

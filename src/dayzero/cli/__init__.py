@@ -9,7 +9,7 @@ from dayzero.cli import commands, live
 from dayzero.errors import DayzeroError
 
 app = Typer(
-    help="Rank items that nobody has seen yet, from a plain log of impressions or ratings.",
+    help="Rank items that nobody has seen yet, from a plain log of impressions, actions or ratings.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -84,7 +84,7 @@ def evaluate(
     store: Store = None,
     model: Annotated[list[str] | None, Option(help=f"Repeat to compare: {_MODELS}")] = None,
     test_from: TestFrom = None,
-    test: Annotated[Path | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
+    test: Annotated[str | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Write the first model's predictions.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
@@ -120,18 +120,21 @@ def tune(
 
 def predict(
     model: Model,
-    pairs: Annotated[Path, Argument(help="Rows of user and item, with time and context if wanted.")],
+    pairs: Annotated[str, Argument(help="Rows of user and item, with time and context if wanted.")],
     items: NewItems = None,
     users: NewUsers = None,
-    events: Annotated[Path | None, Option(help="Later events. A pair sees those known before its time.")] = None,
+    events: Annotated[str | None, Option(metavar="FILE", help="Later events. A pair sees those before it.")] = None,
     distribution: Annotated[bool, Option("--distribution", help="Ratings: add each level's chance.")] = False,
     output: TableOut = None,
     temp_dir: TempDir = None,
 ) -> None:
     """Score pairs of a user and an item."""
     check_writable(output, inputs=[model, events, items, users])
-    predict_all = _load(model, items, users).predict_all
-    _write(predict_all(pairs, events=events, distribution=distribution, keep_events=True, temp_dir=temp_dir), output)
+    recommender = _load(model, items, users)
+    blocks = recommender.predict_all(
+        pairs, events=events, distribution=distribution, keep_events=True, temp_dir=temp_dir
+    )
+    _write(blocks, output)
 
 
 def recommend(
@@ -140,7 +143,7 @@ def recommend(
     k: Annotated[int, Option("-k", min=1, help="Items for each user.")] = 10,
     items: NewItems = None,
     users: NewUsers = None,
-    events: Annotated[Path | None, Option(help="Later events to count first.")] = None,
+    events: Annotated[str | None, Option(metavar="FILE", help="Later events to count first.")] = None,
     context: Context = None,
     at: At = None,
     where: Annotated[list[str] | None, Option(metavar="COLUMN=A|B", help="Only items of a category or tag.")] = None,
@@ -154,10 +157,19 @@ def recommend(
     recommender = _load(model, items, users)
     if events:
         recommender.catch_up(events)
-    only = {"where": {name: each.split("|") for name, each in key_values(where, "--where").items()}, "max_age": max_age}
-    query: dict[str, Any] = {"context": key_values(context, "--context"), "at": at, **only}
-    blocks = recommender.recommend_all(user or None, k, workers=workers, ray_address=ray_address, **query)
-    _write(_counted(blocks, recommender.describe()["known_users"]) if output and not user else blocks, output)
+    blocks = recommender.recommend_all(
+        user or None,
+        k,
+        context=key_values(context, "--context"),
+        at=at,
+        where={name: wanted.split("|") for name, wanted in key_values(where, "--where").items()},
+        max_age=max_age,
+        workers=workers,
+        ray_address=ray_address,
+    )
+    if output and not user:
+        blocks = _with_progress(blocks, recommender.describe()["known_users"])
+    _write(blocks, output)
 
 
 def explain(
@@ -171,18 +183,20 @@ def explain(
 ) -> None:
     """Say which past likes, skips and other signals moved a score."""
     check_writable(output, inputs=[model, items])
-    _write([_load(model, items, None).explain(user, item, context=key_values(context, "--context"), at=at)], output)
+    recommender = _load(model, items, None)
+    reasons = recommender.explain(user, item, context=key_values(context, "--context"), at=at)
+    _write([reasons], output)
 
 
 def inspect(model: Model, as_json: AsJson = False) -> None:
     """Say what a model is and what it was fitted on."""
-    from dayzero.cli.printing import facts_table
+    from dayzero.cli.printing import description_table
 
-    metadata = dz.load(model).describe()
-    _show(metadata if as_json else facts_table(metadata))
+    description = dz.load(model).describe()
+    _show(description if as_json else description_table(description))
 
 
-def _load(model: Path, items: Path | None, users: Path | None) -> "dz.Recommender":
+def _load(model: Path, items: str | None, users: str | None) -> "dz.Recommender":
     recommender = dz.load(model)
     if items:
         recommender.add_items(items)
@@ -191,13 +205,14 @@ def _load(model: Path, items: Path | None, users: Path | None) -> "dz.Recommende
     return recommender
 
 
-def _counted(blocks: "Iterable[pl.DataFrame]", users: int) -> "Iterator[pl.DataFrame]":
+def _with_progress(blocks: "Iterable[pl.DataFrame]", users: int) -> "Iterator[pl.DataFrame]":
     from dayzero.runtime.progress import progress_bar
 
     with progress_bar() as progress:
         done = 0
         for block in blocks:
-            progress("Recommending", done := done + block["user"].n_unique(), users)
+            done += block["user"].n_unique()
+            progress("Recommending", done, users)
             yield block
 
 

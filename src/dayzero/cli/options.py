@@ -12,15 +12,14 @@ from typer import Argument, Option
 from dayzero.errors import InputError
 
 STORE_HELP = "An SQLite file or a postgresql:// URL."
-_LOG_HELP = (
-    "The log: user, item, time, and label or rating. CSV, Parquet or JSON Lines, or a folder or quoted glob of them."
-)
-Log = Annotated[Path, Argument(help=_LOG_HELP)]
-Events = Annotated[Path | None, Argument(help=f"{_LOG_HELP} Optional with --store.")]
+_LOG_HELP = "The log: user, item, time, and perhaps label, rating or type. A file, folder, quoted glob or URL."
+# Tables are named by `str`, as a `Path` would turn s3://bucket into s3:/bucket.
+Log = Annotated[str, Argument(help=_LOG_HELP)]
+Events = Annotated[str | None, Argument(help=f"{_LOG_HELP} Optional with --store.")]
 Store = Annotated[str | None, Option(metavar="FILE_OR_URL", help=f"Read a store's log too. {STORE_HELP}")]
 Model = Annotated[Path, Argument(help="A model file from `dayzero fit`.")]
-NewItems = Annotated[Path | None, Option(help="Items to add first.")]
-NewUsers = Annotated[Path | None, Option(help="Users' features to add first.")]
+NewItems = Annotated[str | None, Option(metavar="FILE", help="Items to add first.")]
+NewUsers = Annotated[str | None, Option(metavar="FILE", help="Users' features to add first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 TestFrom = Annotated[str | None, Option(metavar="TIME", help="Where the test starts. Default: the last fifth.")]
 
@@ -50,24 +49,31 @@ def _training(metavar: str, text: str, *names: str) -> Any:
 
 
 def _data_arguments(
-    items: Annotated[Path | None, _data("FILE", "One row for each item: its id and any features.")] = None,
-    users: Annotated[Path | None, _data("FILE", "One row for each user: its id and any features.")] = None,
+    items: Annotated[str | None, _data("FILE", "One row for each item: its id and any features.")] = None,
+    users: Annotated[str | None, _data("FILE", "One row for each user: its id and any features.")] = None,
     context: Annotated[list[str] | None, _data("COLUMN", "An events column known when the item is shown.")] = None,
     column: Annotated[list[str] | None, _data("ROLE=NAME", "Which column is the user, item, time, label...")] = None,
     kind: Annotated[
         list[str] | None, _data("COLUMN=KIND", "text, category, tags, number, time, vector, ignore.")
     ] = None,
-    positive: Annotated[str | None, _data("RULE", "What counts as a like, such as 'rating>=4'.")] = None,
-    likes_only: Annotated[bool, _data(None, "The log has no skips. Scores then only rank.", "--likes-only")] = False,
-    live_window: Annotated[str | None, _data("DURATION", "With --likes-only: how long an item stays live.")] = None,
+    keep: Annotated[list[str] | None, _data("RULE", "Read only the events that pass, such as 'quantity>0'.")] = None,
+    positive: Annotated[str | None, _data("RULE", "What a like is: 'rating>=4', 'type in cart,purchase'.")] = None,
+    funnel: Annotated[
+        bool | None, _data(None, "Whether a like joins the view before it. Default: as the log shows.")
+    ] = None,
+    likes_only: Annotated[bool, _data(None, "Read the log as actions. Scores then only rank.", "--likes-only")] = False,
+    weight: Annotated[list[str] | None, _data("TYPE=N", "What a type of action is worth. Default: 1.")] = None,
+    live_window: Annotated[str | None, _data("DURATION", "For actions: how long an item stays live.")] = None,
     label_delay: Annotated[str | None, _data("DURATION", "How late outcomes are known, such as 10m.")] = None,
     time_format: Annotated[str | None, _data("FORMAT", "How times are spelled, such as '%d/%m/%Y'.")] = None,
     encoding: Annotated[str | None, _data("NAME", "The encoding of text files. Default: UTF-8.")] = None,
     text_encoder: Annotated[str | None, _data("MODEL", "A sentence-transformers model or folder.")] = None,
 ) -> dict[str, Any]:
     given = {name: value for name, value in locals().items() if value is not None}
-    roles, kinds = key_values(given.pop("column", None), "--column"), key_values(given.pop("kind", None), "--kind")
-    return given | {"columns": roles, "kinds": kinds}
+    for singular in ("column", "kind", "weight"):
+        if singular in given:
+            given[f"{singular}s"] = key_values(given.pop(singular), f"--{singular}")
+    return given
 
 
 def _training_arguments(
@@ -81,9 +87,8 @@ def _training_arguments(
     chosen = _read_settings(settings) | key_values(set_, "--set")
     if taken := chosen.keys() & _NOT_SETTINGS:
         raise InputError(f'"{taken.pop()}" is not a model setting. Give it as an option of its own.')
-    return chosen | {
-        name: value for name, value in (("validate_from", validate_from), ("seed", seed)) if value is not None
-    }
+    given = {"validate_from": validate_from, "seed": seed}
+    return chosen | {name: value for name, value in given.items() if value is not None}
 
 
 def _with(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command]:
@@ -99,11 +104,8 @@ def _with(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command
             command(options=options, **given)
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "options"]
-        every = [
-            each.replace(kind=each.KEYWORD_ONLY)
-            for group in (own, *(names.values() for names in shared.values()))
-            for each in group
-        ]
+        added = [each for parameters in shared.values() for each in parameters.values()]
+        every = [each.replace(kind=each.KEYWORD_ONLY) for each in own + added]
         run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in every}
         return run
@@ -111,7 +113,8 @@ def _with(*groups: Callable[..., dict[str, Any]]) -> Callable[[Command], Command
     return decorate
 
 
-with_data_options, with_fit_options = _with(_data_arguments), _with(_data_arguments, _training_arguments)
+with_data_options = _with(_data_arguments)
+with_fit_options = _with(_data_arguments, _training_arguments)
 
 
 def key_values(pairs: list[str] | None, option: str) -> dict[str, str]:

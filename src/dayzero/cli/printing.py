@@ -11,17 +11,18 @@ def console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 130)
 
 
-def facts_table(metadata: dict[str, Any]) -> Table:
+def description_table(description: dict[str, Any]) -> Table:
     table = Table(show_header=False, box=None)
-    for name, value in metadata.items():
+    for name, value in description.items():
         if value not in ({}, [], None):
             table.add_row(name.replace("_", " "), _in_words(value, "\n" if _has_parts(value) else ", "))
     return table
 
 
 def _has_parts(value: Any) -> bool:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
-    return any(isinstance(part, dict) for part in parts)
+    if isinstance(value, dict):
+        value = list(value.values())
+    return isinstance(value, list) and any(isinstance(part, dict) for part in value)
 
 
 def _in_words(value: Any, separator: str = ", ") -> str:
@@ -29,4 +30,6 @@ def _in_words(value: Any, separator: str = ", ") -> str:
         return separator.join(f"{key}: {_in_words(part)}" for key, part in value.items() if part not in ({}, [], None))
     if isinstance(value, list):
         return separator.join(map(_in_words, value))
-    return f"{value:.4g}" if isinstance(value, float) else f"{value:,}" if type(value) is int else str(value)
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return f"{value:,}" if type(value) is int else str(value)

@@ -1,7 +1,7 @@
-"""The log: one checked table of who was shown what, when, and how it went."""
+"""The log: one checked table of who met what, when, and how it went."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,37 +11,57 @@ from dayzero.base.arrays import Array, Rows
 from dayzero.base.log import Log, Tokens
 from dayzero.base.settings import microseconds
 from dayzero.base.tasks import Task
-from dayzero.data import spool, tokens, values
+from dayzero.base.units import DAY
+from dayzero.data import rules, spool, tokens, values
+from dayzero.data.log_kind import find_unignored, settled_options, task_of
 from dayzero.data.options import DataOptions
+from dayzero.data.outcomes import read_outcomes
+from dayzero.data.rules import Rule
 from dayzero.data.tables import Table
-from dayzero.data.times import times
-from dayzero.errors import InputError
+from dayzero.data.times import as_datetime, clock, times
 
 CONTEXT = "context:"
 """Marks context columns, which may be called anything, apart from the log's own."""
+NO_USER = "with no user"
+_LOCAL_TIME_LEAD = DAY * 15 // 24  # the farthest zone is 14 hours ahead of UTC, and clocks drift
 
 
 @dataclass(frozen=True)
 class Events:
     rows: spool.AnyFrame
-    """user, item, time, known_at, value, row (its number in the source), and the context columns."""
+    """user, item, time, known_at, value, row (its number in the source), the context columns, and perhaps type."""
     task: Task
     name: str
     understood: dict[str, str]
     """The source's column for each role."""
     columns: list[str]
     """All of the source's columns."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """How many of the source's rows were left out, by a phrase that says which."""
 
     @cached_property
     def frame(self) -> pl.DataFrame:
         """All the rows in memory. Code that must take a log of any size reads `rows`."""
         return self.rows if isinstance(self.rows, pl.DataFrame) else self.rows.lazy().collect()
 
+    @property
+    def has_times(self) -> bool:
+        """Whether the source gave times. If not, those of actions are made up, and those of ratings are 0."""
+        return "time" in self.understood
+
+    @property
+    def has_types(self) -> bool:
+        return "type" in self.rows.columns
+
     def __len__(self) -> int:
         return len(self.rows)
 
+    def mapped(self, change: Callable[[pl.LazyFrame], pl.LazyFrame]) -> "Events":
+        """With a change that looks at each row alone."""
+        return replace(self, rows=spool.mapped(self.rows, change))
+
     def filter(self, keep: pl.Expr) -> "Events":
-        return replace(self, rows=spool.mapped(self.rows, lambda rows: rows.filter(keep)))
+        return self.mapped(lambda rows: rows.filter(keep))
 
     def slice(self, start: int, stop: int) -> "Events":
         return replace(self, rows=self.frame[start:stop])
@@ -51,15 +71,40 @@ class Events:
 
     def in_order(self, *first: str) -> "Events":
         """By these columns, then in the order of folding. Ties go by content, so the order of rows changes nothing."""
-        context = [name for name in self.rows.columns if name.startswith(CONTEXT)]
-        order = dict.fromkeys([*first, "known_at", "user", "item", "value", "time", *context])
+        details = [name for name in self.rows.columns if name == "type" or name.startswith(CONTEXT)]
+        order = dict.fromkeys([*first, "known_at", "user", "item", "value", "time", *details])
         return replace(self, rows=self.rows.sort(*order))
 
 
+def pair_hash() -> pl.Expr:
+    """A number for each pair of a user and an item."""
+    return pl.struct("user", "item").hash()
+
+
+def sample_of_pairs(events: Events, size: int) -> pl.DataFrame:
+    """All the rows of some pairs, about `size` in all: pair, time and value."""
+    one_in = len(events) // size + 1
+    rows = events.rows.lazy().select("time", "value", pair=pair_hash())
+    return rows.filter(pl.col("pair") % one_in == 0).collect()
+
+
+def action_weights(frame: pl.DataFrame, weights: Mapping[str, float]) -> pl.Series:
+    """What each row of a log of actions is worth."""
+    if "type" not in frame.columns or not weights:
+        return pl.ones(len(frame), pl.Float64, eager=True)
+    return frame["type"].replace_strict(dict(weights), default=1.0, return_dtype=pl.Float64)
+
+
 def as_log(frame: pl.DataFrame, user: Rows, item: Rows, context: Tokens) -> Log:
-    time, known_at, value = (frame[name].to_numpy(writable=True) for name in ("time", "known_at", "value"))
-    types = type_keys(frame["type"]) if "type" in frame.columns else np.zeros(len(frame), np.uint32)
-    return Log(user, item, time, known_at, value, context, types)
+    return Log(
+        user=user,
+        item=item,
+        time=frame["time"].to_numpy(writable=True),
+        known_at=frame["known_at"].to_numpy(writable=True),
+        value=frame["value"].to_numpy(writable=True),
+        context=context,
+        type=type_keys(frame["type"]) if "type" in frame.columns else np.zeros(len(frame), np.uint32),
+    )
 
 
 def type_keys(types: pl.Series) -> Array:
@@ -67,68 +112,59 @@ def type_keys(types: pl.Series) -> Array:
     return np.where(types.is_null(), np.uint32(0), tokens.keys(types.fill_null(""), "type"))
 
 
-def task_of(table: Table) -> Task:
-    """A label makes an engagement task, and a rating without a label makes a rating task."""
-    options = table.options
-    if options.positive or options.likes_only or "label" in options.columns:
-        return "engagement"
-    if "rating" in options.columns or (table.find("rating") and not table.named("label")):
-        return "ratings"
-    return "engagement"
-
-
-def read_events(table: Table, task: Task, now: int | None = None) -> Events:
-    """Check a table of events. With `now`, rows that have no time happened then. Likes only drops skips."""
-    understood = {"user": table.need("user"), "item": table.need("item")}
-    understood["rating" if task == "ratings" else "label"], value = _outcomes(table, task)
-    if now is None and task == "engagement":
-        table.need("time")
-    frame = read_pairs(table)
-    time = frame["time"]
-    known_at = time + microseconds(table.options.label_delay) if table.options.label_delay else time
-    if column := table.find("time"):
-        understood["time"] = column
-        if now is None:
-            table.refuse(column, time.is_null(), "is not a date. Every event needs a time.")
-    if column := table.find("known_at"):
-        understood["known_at"] = column
-        given = times(table, column)
-        table.refuse(column, given < time, "is before the event's own time.")
-        known_at = given.fill_null(known_at)
-    if time.has_nulls():
-        known_at = known_at.fill_null(now or 0)
-        frame = frame.with_columns(time.fill_null(known_at))
-    frame = frame.hstack([value.alias("value"), known_at.alias("known_at")])
-    if table.options.likes_only:
-        frame = frame.filter(pl.col("value") == 1)
-    return Events(frame, task, table.name, understood, table.frame.columns)
-
-
 def read_log(table: Table) -> Events:
-    """Check the events that a model is to learn from."""
-    if table.frame.is_empty():
-        raise InputError(f"{table.name} has no rows.")
-    events = read_events(table, task_of(table))
-    for name in table.options.context:
-        column = table.named(name) or table.lacks(name, "Check --context.")
-        if column in [events.understood.get(role) for role in ("label", "rating", "known_at")]:
-            raise InputError(f'{table.name}: "{column}" is part of the outcome, so it cannot be --context.')
-    return events
+    """Check a table of events on its own, as the kind of log that it seems to be."""
+    table = replace(table, options=settled_options(table))
+    return read_events(table, task_of(table), drop_guests=True)
+
+
+def read_events(
+    table: Table, task: Task, now: int | None = None, *, latest: int | None = None, drop_guests: bool = False
+) -> Events:
+    """Check a table of events.
+
+    With `now`, rows that have no time happened then. Rows after `latest` are refused, by default those in the future.
+    Rows with no user are refused too, unless `drop_guests`. Rows that fail a `keep` rule are left out, and a list of
+    impressions adds a skip for each of its items, so only the column `row` says where an event came from.
+    """
+    understood = table.need_all(["user", "item"])
+    table, dropped = _usable_rows(table, understood["user"] if drop_guests else None)
+    outcome, value = read_outcomes(table, task)
+    if outcome:
+        understood["rating" if task == "ratings" else "label"] = outcome
+    understood |= {role: column for role in ("time", "known_at") if (column := table.find(role))}
+    frame = read_pairs(table).hstack([value.alias("value")])
+    frame = _dated(frame, table, understood, now, clock() + _LOCAL_TIME_LEAD if latest is None else latest)
+    if table.options.likes_only and (column := find_unignored(table, "type")):
+        understood["type"] = column
+        frame = frame.hstack([read_types(table, column)])
+    if "impressions" in table.options.columns and (column := table.find("impressions")):
+        understood["impressions"] = column
+        frame = _with_listed_skips(frame, values.id_lists(table, column), table.options)
+    return Events(frame, task, table.name, understood, table.frame.columns, dropped)
+
+
+def read_types(table: Table, column: str) -> pl.Series:
+    cells = table.frame[column]
+    if cells.dtype.is_nested():
+        table.refuse(column, cells.is_not_null(), "is not a type of action. Give each row one word or number.")
+    return values.as_text(cells).str.strip_chars().str.to_lowercase().replace("", None).alias("type")
 
 
 def read_pairs(table: Table) -> pl.DataFrame:
     """user, item, time (null where absent), row and the context columns that are present."""
+    needed = table.need_all(["user", "item"])
     time = table.find("time")
-    context = {name: table.named(name) for name in table.options.context}
-    return pl.DataFrame(
-        {
-            "user": values.ids(table, table.need("user")),
-            "item": values.ids(table, table.need("item")),
-            "time": times(table, time) if time else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
-            "row": table.numbers,
-        }
-        | {CONTEXT + name: table.frame[column] for name, column in context.items() if column}
-    )
+    columns = {
+        "user": values.ids(table, needed["user"]),
+        "item": values.ids(table, needed["item"]),
+        "time": times(table, time) if time else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
+        "row": table.numbers,
+    }
+    for name in table.options.context:
+        if column := table.named(name):
+            columns[CONTEXT + name] = table.frame[column]
+    return pl.DataFrame(columns)
 
 
 def context_table(frame: pl.DataFrame, name: str, options: DataOptions) -> Table:
@@ -137,26 +173,69 @@ def context_table(frame: pl.DataFrame, name: str, options: DataOptions) -> Table
     return Table(pl.DataFrame(columns), name, frame["row"], options)
 
 
-def _outcomes(table: Table, task: Task) -> tuple[str, pl.Series]:
-    """The outcome's column and its values."""
-    if task == "ratings":
-        column = table.need("rating")
-        ratings = values.floats(table, column).cast(pl.Float32)
-        table.refuse(column, ~ratings.is_finite().fill_null(False), "is not a rating. Each must be a number.")
-        return column, ratings
-    if rule := table.options.positive:
-        name = values.parse_rule(rule)[0]
-        if found := table.named(name):
-            return found, values.labels_by_rule(table, found, rule)
-        if not table.named("label"):
-            table.lacks(name, "Check --positive.")
-    if found := table.find("label"):
-        return found, values.labels(table, found)
-    if table.options.likes_only:
-        return "(every row is a like)", pl.ones(len(table.frame), pl.Float32, eager=True)
-    two_valued = ", ".join(column.name for column in table.frame if column.drop_nulls().n_unique() == 2)
-    return table.lacks(
-        table.options.columns.get("label", "label"),
-        f"Columns with two values: {two_valued or 'none'}. Name the label with --column label=NAME, "
-        "make one with --positive, or use --likes-only if every row is a like.",
-    )
+def _usable_rows(table: Table, user: str | None) -> tuple[Table, dict[str, int]]:
+    """Without the rows that fail a rule or are empty in the column `user`, and how many of each there were."""
+    dropped = {}
+
+    def keep(passing: pl.Series, phrase: str) -> Table:
+        if passing.all():
+            return table
+        dropped[phrase] = len(passing) - int(passing.sum())
+        return table.filter(passing)
+
+    for text in table.options.keep:
+        rule = Rule.parse(text, "--keep")
+        if column := rule.column_in(table):
+            table = keep(rule.keeps(table, column), f"that fail {text}")
+    if user:
+        table = keep(_is_filled(table.frame[user]), NO_USER)
+    return table, dropped
+
+
+def _is_filled(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).is_not_null()
+    if cells.dtype in (pl.String, pl.Categorical):
+        return (cells != "").fill_null(False)
+    return cells.is_not_null()
+
+
+def _dated(frame: pl.DataFrame, table: Table, understood: dict[str, str], now: int | None, latest: int) -> pl.DataFrame:
+    """With `time` and `known_at` for every row."""
+    time = frame["time"]
+    known_at = time + microseconds(table.options.label_delay) if table.options.label_delay else time
+    if column := understood.get("time"):
+        if now is None:
+            table.refuse(column, time.is_null(), "is not a date. Every event needs a time.")
+        _refuse_future(table, column, time, latest)
+    if column := understood.get("known_at"):
+        given = times(table, column)
+        table.refuse(column, given < time, "is before the event's own time.")
+        _refuse_future(table, column, given, latest)
+        known_at = given.fill_null(known_at)
+    if time.has_nulls():
+        known_at = known_at.fill_null(now or 0)
+        frame = frame.with_columns(time.fill_null(known_at))
+    return frame.hstack([known_at.alias("known_at")])
+
+
+def _refuse_future(table: Table, column: str, moments: pl.Series, latest: int) -> None:
+    """One such row would make all else old, for every user."""
+    late = moments > latest
+    if late.any():
+        limit = as_datetime(latest)
+        keep = rules.hint("--keep", f"{column}<{limit:%Y-%m-%dT%H:%M}")
+        problem = f"is in the future: the latest allowed is {limit:%Y-%m-%d %H:%M} UTC."
+        table.refuse(column, late, f"{problem} Correct it, or fit with {keep}")
+
+
+def _with_listed_skips(frame: pl.DataFrame, shown: pl.Series, options: DataOptions) -> pl.DataFrame:
+    """A skip for each item that was shown with an event, just before that event.
+
+    In a log with labels the chosen item gets one too, for `funnel` to join to its like and to any later steps.
+    """
+    skips = frame.with_columns(shown=shown).explode("shown").drop_nulls("shown")
+    if options.likes_only:
+        skips = skips.filter(pl.col("shown") != pl.col("item"))
+    skips = skips.with_columns(item="shown", value=pl.lit(0, pl.Float32)).drop("shown", "type", strict=False)
+    return pl.concat([skips, frame], how="diagonal").sort("row", maintain_order=True)

@@ -1,7 +1,8 @@
 """How to understand the user's tables. Saved with the model, so later tables are read the same way."""
 
+from collections.abc import Mapping
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import pydantic
 
@@ -9,26 +10,45 @@ from dayzero.base.settings import Duration, Settings
 
 Role = Literal["user", "item", "time", "known_at", "label", "rating", "type", "impressions", "published"]
 Kind = Literal["text", "category", "tags", "number", "time", "vector", "ignore"]
-_Names = Annotated[
-    tuple[str, ...], pydantic.BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
-]
+
+
+def _one_or_many(texts: object) -> object:
+    return [texts] if isinstance(texts, str) else texts
+
+
+def _folded_keys(weights: object) -> object:
+    """Types are matched as `events.read_types` spells them."""
+    if not isinstance(weights, Mapping):
+        return weights
+    folded = {str(name).strip().lower(): weight for name, weight in weights.items()}
+    if len(folded) < len(weights):
+        raise ValueError("a type is given twice, as letter case is ignored")
+    return folded
+
+
+_Texts = Annotated[tuple[str, ...], pydantic.BeforeValidator(_one_or_many)]
+_Weights = Annotated[dict[str, float], pydantic.BeforeValidator(_folded_keys)]
 
 
 class DataOptions(Settings):
-    context: _Names = ()
+    context: _Texts = ()
     """Columns of the events table that are known when an item is shown. Other columns are unused."""
     columns: dict[Role, str] = {}  # noqa: RUF012
     """The column that plays each role, where its name is not a common one."""
     kinds: dict[str, Kind] = {}  # noqa: RUF012
     """The kind of a feature column, where the inferred one is wrong."""
+    keep: _Texts = ()
+    """Rules that an event must pass to be read, such as 'quantity>0'."""
     positive: str | None = None
-    """The rule that makes an event a like, such as 'rating>=4'."""
+    """The rule that makes an event a like, such as 'rating>=4' or 'type in cart,purchase'."""
+    funnel: bool | None = None
+    """Whether a like and the skip of the same user and item before it are one impression. Default: as the log shows."""
     likes_only: bool = False
-    """The log holds likes and no skips."""
-    weights: dict[str, float] = {}  # noqa: RUF012
+    """The log holds actions, not impressions with labels. It is set for any log with no label or rating."""
+    weights: _Weights = {}  # noqa: RUF012
     """What each type of action is worth, where that is not 1. 0 teaches but is no target, and less is a dislike."""
     live_window: Duration | None = None
-    """With likes only: how long an item stays live after its publication or last like."""
+    """For actions: how long an item stays live after its publication or last action."""
     label_delay: Duration = timedelta(0)
     """How long after an impression its outcome is known, where there is no known_at column."""
     time_format: str | None = None
@@ -37,9 +57,3 @@ class DataOptions(Settings):
     """The encoding of text files, if not UTF-8."""
     text_encoder: str | None = None
     """A sentence-transformers model, by name or folder, that also encodes the items' text."""
-
-    @pydantic.model_validator(mode="after")
-    def _one_kind_of_like(self) -> Self:
-        if self.live_window is not None and not self.likes_only:
-            raise ValueError("--live-window goes with --likes-only")
-        return self

@@ -1,54 +1,109 @@
 """What was understood of the training data: printed at `fit`, and saved with the model."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from dayzero.data.entities import Entities
-from dayzero.data.events import Events
+from dayzero.data import rules
+from dayzero.data.dataset import Dataset
 from dayzero.data.features import Features
 from dayzero.data.roles import plain
-from dayzero.data.tally import Tally
+from dayzero.data.tally import Tally, repeat_share
 from dayzero.data.times import as_datetime
 
+_MOST_TYPES = 20
+_NOTABLE_REPEATS = 0.01
 
-def summarise(
-    events: Events, tally: Tally, items: Entities, features: dict[str, Features], left_out: dict[str, str]
-) -> dict[str, Any]:
-    used = {plain(name) for name in (*events.understood.values(), *items.features.options.context)}
-    unlisted = tally.items.filter(~pl.col("item").is_in(items.ids.implode()))["events"].sum() if len(items.ids) else 0
-    ends = (tally.first, tally.last) if "time" in events.understood else ()
+
+def summarise(data: Dataset, tally: Tally, features: dict[str, Features], left_out: dict[str, str]) -> dict[str, Any]:
+    """`left_out` gives the reason for each item column that tells the future."""
+    events = data.events
+    ends = (tally.first, tally.last) if events.has_times else ()
+    types = list(tally.types.items())[:_MOST_TYPES]
+    used = {plain(name) for name in (*events.understood.values(), *features["context"].kinds())}
+    tables = {"item": data.items, "user": data.users}
     return {
+        "log": data.kind,
         "events": tally.events,
         "users": len(tally.users),
         "items": len(tally.items),
         "mean_outcome": float(np.float32(tally.total / tally.events)),  # rounded, as threads sum in any order
         "period": [as_datetime(time).isoformat(timespec="seconds") for time in ends],
-        "events_on_unlisted_items": unlisted,
+        "types": {name or "(none)": count for name, count in types},
+        "weights": data.options.weights,
+        "skips": len(data.skips or ()),
+        "repeat_share": repeat_share(events) if data.kind == "actions" else None,
+        "rows_left_out": events.dropped,
+        "events_on_unlisted_items": _events_on_unlisted_items(data, tally),
         "columns": events.understood,
         "unused_columns": [name for name in events.columns if plain(name) not in used],
         "features": {role: each.kinds() for role, each in features.items()},
+        "unused_features": {
+            role: [name for name in table.features.frame.columns if name not in features[role].kinds()]
+            for role, table in tables.items()
+        },
         "left_out": left_out,
+        "notes": data.notes,
     }
 
 
-def in_words(summary: dict[str, Any]) -> str:
-    def pairs(mapping: dict[str, str]) -> str:
-        return ", ".join(f"{key} ({value})" if key != value else key for key, value in mapping.items())
+def _events_on_unlisted_items(data: Dataset, tally: Tally) -> int:
+    if not data.has_item_table:
+        return 0
+    unlisted = tally.items.filter(~pl.col("item").is_in(data.items.ids.implode()))
+    return int(unlisted["events"].sum())
 
-    lines = [
-        f"Learning from {summary['events']:,} events of {summary['users']:,} users on {summary['items']:,} items, "
-        f"{' to '.join(summary['period']) or 'with no times'}.",
-        f"  Columns: {pairs(summary['columns'])}",
-        *(f"  {role.title()} features: {pairs(kinds)}" for role, kinds in summary["features"].items() if kinds),
-        *(
-            f"  Left out: {name} {reason}, so it tells the future. To force it in: --kind {name}=number"
-            for name, reason in summary["left_out"].items()
-        ),
-    ]
-    if summary["unused_columns"]:
-        lines.append(f"  Unused unless named with --context: {', '.join(summary['unused_columns'])}")
+
+def in_words(summary: dict[str, Any]) -> str:
+    period = " to ".join(summary["period"]) or "with no times"
+    headline = (
+        f"Learning from {summary['events']:,} events of {summary['users']:,} users "
+        f"on {summary['items']:,} items, {period}."
+    )
+    details = [*_about_rows(summary), *_about_columns(summary)]
+    return "\n  ".join([headline, *details])
+
+
+def _about_rows(summary: dict[str, Any]) -> Iterator[str]:
+    if summary["log"] == "actions":
+        yield "This is a log of actions, so the model ranks what each user will choose next."
+    if summary["types"]:
+        types = (_type_in_words(name, count, summary["weights"]) for name, count in summary["types"].items())
+        yield f"Types: {', '.join(types)}"
+    if summary["skips"]:
+        yield f"{summary['skips']:,} impressions were ignored. They count as skips."
+    if (share := summary["repeat_share"] or 0) >= _NOTABLE_REPEATS:
+        yield f"{share:.0%} of the events repeat an item that the user had before. To recommend such items: --repeats"
+    for phrase, count in summary["rows_left_out"].items():
+        yield f"Left out: {count:,} rows {phrase}."
     if unlisted := summary["events_on_unlisted_items"]:
-        lines.append(f"  {unlisted:,} events are on items missing from the item table. They are kept.")
-    return "\n".join(lines)
+        yield (
+            f"{unlisted:,} events are on items missing from the item table. "
+            "They teach, but those items are not recommended."
+        )
+    yield from summary["notes"]
+
+
+def _type_in_words(name: str, count: int, weights: dict[str, float]) -> str:
+    return f"{name} {count:,} (weight {weights.get(name, 1):g})"
+
+
+def _about_columns(summary: dict[str, Any]) -> Iterator[str]:
+    yield f"Columns: {_listing(summary['columns'])}"
+    if summary["unused_columns"]:
+        yield f"Unused unless named with --context: {', '.join(summary['unused_columns'])}"
+    for role, kinds in summary["features"].items():
+        if kinds:
+            yield f"{role.title()} features: {_listing(kinds)}"
+    for role, names in summary["unused_features"].items():
+        if unused := [name for name in names if role != "item" or name not in summary["left_out"]]:
+            yield f"Unused {role} columns: {', '.join(unused)}"
+    for name, reason in summary["left_out"].items():
+        force = rules.hint("--kind", f"{name}=number")
+        yield f"Left out: {name} {reason}, so it tells the future. To force it in: {force}"
+
+
+def _listing(mapping: dict[str, str]) -> str:
+    return ", ".join(key if key == value else f"{key} ({value})" for key, value in mapping.items())

@@ -1,0 +1,96 @@
+"""Join the steps of a funnel into impressions.
+
+Many logs write a row when an item is shown, and another when it is clicked, put in a cart or bought. Read as a skip and
+then a like, the first row gives the second away. They are one impression: shown at the first time, known at the second.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc
+
+from dayzero.base.arrays import Array, Times
+from dayzero.base.settings import microseconds
+from dayzero.base.units import DAY
+from dayzero.data import spool
+from dayzero.data.events import CONTEXT, Events, pair_hash, sample_of_pairs
+from dayzero.data.options import DataOptions
+
+VISIT = DAY // 48
+"""In a file, a view this soon after another row of its user and item is the same impression, as when a page reloads."""
+
+_SAMPLE_ROWS = 200_000
+_FUNNEL_ODDS = 2
+_SIGNIFICANCE = 0.001
+_WAITED_SHARE = 0.95  # of likes
+_NEGLIGIBLE_WAIT = 0.0025  # of the log's span
+
+
+def impression_of(pair: Array, time: Times, liked: Array, visit: int = 0) -> Array:
+    """For each row, the position of the row that opened its impression.
+
+    A skip opens one, unless it comes less than `visit` after another row of its `pair`. A like belongs to its pair's
+    latest impression at or before its own time, and opens one only if there is none.
+    """
+    order = np.lexsort((liked, time, pair))
+    opens = ~liked[order]
+    opens[1:] &= np.diff(time[order]) >= visit
+    opens[1:] |= pair[order][1:] != pair[order][:-1]
+    latest_opener = np.maximum.accumulate(np.where(opens, np.arange(len(order)), 0))
+    opener = np.empty_like(order)
+    opener[order] = order[latest_opener]
+    return opener
+
+
+def join_steps(events: Events) -> Events:
+    """One row for each impression, in the order of the source's rows. It keeps the context that it was shown in."""
+    rows = spool.mapped_by_group(events.rows, "user", lambda group: _joined(group.collect()).lazy())
+    return replace(events, rows=rows.sort("row", "item"))
+
+
+def _joined(rows: pl.DataFrame) -> pl.DataFrame:
+    # Of equal views the first opens the impression, and that must not depend on the order of rows.
+    rows = rows.sort("known_at", *(name for name in rows.columns if name.startswith(CONTEXT)))
+    liked = rows["value"].to_numpy() == 1
+    opener = impression_of(rows.select(pair_hash()).to_series().to_numpy(), rows["time"].to_numpy(), liked, VISIT)
+    first_like = pl.when(pl.Series(liked)).then("known_at").min().over(pl.Series(opener))
+    rows = rows.with_columns(
+        value=first_like.is_not_null().cast(pl.Float32), known_at=first_like.fill_null(pl.col("known_at"))
+    )
+    return rows.filter(opener == np.arange(len(rows)))
+
+
+def is_funnel(events: Events) -> bool:
+    """Whether a row is far likelier to be a like when it follows a skip of its pair than when it is the pair's first.
+
+    Where each row is a true impression it is not: what was skipped once tends to be skipped again.
+    """
+    rows = sample_of_pairs(events, _SAMPLE_ROWS).sort("pair", "time", "value")
+    is_first = (rows["pair"] != rows["pair"].shift()).fill_null(True)
+    first = rows["value"].filter(is_first).to_numpy()
+    after_skip = rows["value"].filter(~is_first & (rows["value"].shift() == 0)).to_numpy()
+    if not after_skip.any():
+        return False
+    first_rate = first.mean(dtype=np.float64)
+    plausible_rate = _FUNNEL_ODDS * first_rate / (1 - first_rate + _FUNNEL_ODDS * first_rate)
+    chance_of_so_many = bdtrc(np.count_nonzero(after_skip) - 1, len(after_skip), plausible_rate)
+    return bool(chance_of_so_many < _SIGNIFICANCE)
+
+
+def settled_until(events: Events, options: DataOptions) -> int | None:
+    """The time of the last impression whose like would almost surely be in the log by now. None if all are so.
+
+    Later ones hold too few likes, so a model that learned from them, or was tested on them, would be miscalibrated.
+    """
+    if not options.funnel:
+        return None
+    time = pl.col("time")
+    waits = (pl.col("known_at") - time).filter(pl.col("value") == 1)
+    found = events.rows.lazy().select(
+        wait=waits.quantile(_WAITED_SHARE), first=time.min(), last=time.max(), newest=pl.max("known_at")
+    )
+    wait, first, last, newest = found.collect().row(0)
+    if wait is None or wait - microseconds(options.label_delay) <= _NEGLIGIBLE_WAIT * (last - first):
+        return None
+    return max(newest - int(wait), (first + last) // 2)
