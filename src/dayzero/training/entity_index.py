@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,11 @@ from dayzero.base.arrays import Rows
 from dayzero.base.log import Tokens
 from dayzero.data.entities import Entities
 from dayzero.data.features import Features
+
+
+class Encoded(NamedTuple):
+    entities: Entities
+    tokens: Tokens
 
 
 @dataclass(frozen=True)
@@ -22,17 +27,19 @@ class EntityIndex:
     """By row."""
     listed: Entities
     """Those that are in the table of features."""
-    others: tuple[Entities, Tokens]
+    others: Encoded
     """The rest of that table, which is added after training."""
 
     @classmethod
     def fit(cls, ids: pl.Series, table: Entities, left_out: Iterable[str] = (), encoder: str | None = None) -> Self:
-        ids, among = ids.unique().sort(), table.among(ids)
-        listed, others = table.filter(among), table.filter(~among)
+        ids = ids.unique().sort()
+        is_trained = table.among(ids)
+        listed = table.filter(is_trained)
+        others = table.filter(~is_trained)
         usable = replace(listed.features, frame=listed.features.frame.drop(left_out))
         features, tokens = Features.fit(usable, encoder)
         by_row = Tokens.blank(len(ids) + 1, tokens.key.shape[1])
-        index = cls(ids, features, by_row, listed, (others, features.encode(others.features)))
+        index = cls(ids, features, by_row, listed, Encoded(others, features.encode(others.features)))
         rows = index.rows(listed.ids)
         for whole, part in zip(by_row, tokens, strict=True):
             whole[rows] = part

@@ -66,7 +66,7 @@ class NumberedLog:
 
     def queries(self, pairs: pl.DataFrame) -> Queries:
         rows = _numbered(pairs.lazy(), self.users, self.items).collect()
-        return Queries(*users_and_items(rows), rows["time"].to_numpy(writable=True), Tokens.blank(len(rows)))
+        return Queries(*_users_and_items(rows), rows["time"].to_numpy(writable=True), Tokens.blank(len(rows)))
 
     def published(self) -> Times:
         """By item row."""
@@ -89,10 +89,10 @@ class _LogParts:
 
     def __iter__(self) -> Iterator[Log]:
         for part in spool.parts(self.events.rows):
-            yield as_log(part, *users_and_items(part), self.contexts.of_rows(part, self.events.name))
+            yield as_log(part, *_users_and_items(part), self.contexts.of_rows(part, self.events.name))
 
 
-def users_and_items(numbered: pl.DataFrame) -> tuple[Rows, Rows]:
+def _users_and_items(numbered: pl.DataFrame) -> tuple[Rows, Rows]:
     return numbered["user"].to_numpy(writable=True), numbered["item"].to_numpy(writable=True)
 
 

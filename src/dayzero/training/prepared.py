@@ -10,9 +10,6 @@ from dayzero.base.log import Tokens
 from dayzero.base.settings import microseconds
 from dayzero.bundle import ModelBundle
 from dayzero.catalogue.catalogue import Catalogue
-from dayzero.catalogue.ids import Ids
-from dayzero.catalogue.item_metadata import ItemMetadata
-from dayzero.catalogue.seen import Seen
 from dayzero.data import spool
 from dayzero.data.dataset import Dataset
 from dayzero.data.leaks import lifetime_columns
@@ -26,7 +23,7 @@ from dayzero.models.specs import ModelSpec, find_spec
 from dayzero.runtime.job import Job
 from dayzero.training import selection
 from dayzero.training.fingerprint import fingerprint
-from dayzero.training.numbered_log import NumberedLog, users_and_items
+from dayzero.training.numbered_log import NumberedLog
 
 logger = logging.getLogger(__name__)
 _LIVE_SHARE = 0.1  # of the log's span
@@ -40,6 +37,7 @@ class PreparedData:
         self._kind = data.kind
         self._options = data.options
         self._origin = data.origin
+        self._has_item_table = data.has_item_table
         self._asked = asked
         self._validate_from = None
         if validate_from is not None:
@@ -106,14 +104,17 @@ class PreparedData:
 
     def _catalogue(self) -> Catalogue:
         """Made after training, as its Python strings take much memory."""
-        users, items, tally = self._log.users, self._log.items, self._tally
-        item_metadata, rows = ItemMetadata.empty(), items.rows(tally.items["item"])
-        item_metadata.resize(len(items.ids) + 1)
-        item_metadata.live[1 : len(items.ids) + 1] = True
-        item_metadata.events[rows], item_metadata.born[rows] = tally.items["events"], tally.items["first"]
-        item_metadata.describe(items.rows(items.listed.ids), items.listed, items.features, tally.newest)
-        parts = spool.parts(spool.mapped(self._log.events.rows, lambda rows: rows.select("user", "item")))
-        seen = Seen.of_parts(map(users_and_items, parts), tally.events, len(users.ids) + 1)
-        return Catalogue(
-            self._options, self._log.features, Ids(users.ids.to_list()), Ids(items.ids.to_list()), item_metadata, seen
+        log = self._log
+        return Catalogue.fitted(
+            self._options,
+            log.features,
+            users=log.users.ids,
+            items=log.items.ids,
+            listed=log.items.listed,
+            untrained=log.items.others.entities,
+            totals=self._tally.items,
+            parts=spool.parts(log.events.mapped(lambda rows: rows.select("user", "item", "value")).rows),
+            newest=self._tally.newest,
+            has_times=log.events.has_times or self._kind == "actions",
+            has_item_table=self._has_item_table,
         )
