@@ -10,7 +10,7 @@ import polars as pl
 from dayzero.base.arrays import Array, Rows
 from dayzero.base.log import Log, Tokens
 from dayzero.base.settings import microseconds
-from dayzero.base.tasks import Task
+from dayzero.base.tasks import TASKS, Task
 from dayzero.base.units import DAY
 from dayzero.data import rules, spool, tokens, values
 from dayzero.data.log_kind import find_unignored, settled_options, task_of
@@ -70,10 +70,17 @@ class Events:
         return (replace(self, rows=part) for part in spool.parts(self.rows))
 
     def in_order(self, *first: str) -> "Events":
-        """By these columns, then in the order of folding. Ties go by content, so the order of rows changes nothing."""
-        details = [name for name in self.rows.columns if name == "type" or name.startswith(CONTEXT)]
-        order = dict.fromkeys([*first, "known_at", "user", "item", "value", "time", *details])
-        return replace(self, rows=self.rows.sort(*order))
+        """By these columns, then in the order of folding.
+
+        Ties go by content, so that the order of rows changes nothing. But where a pair's latest value stands, the
+        order of writing is the only record of which that is.
+        """
+        order = [*first, "known_at", "user", "item"]
+        if TASKS[self.task].is_timeline:
+            details = [name for name in self.rows.columns if name == "type" or name.startswith(CONTEXT)]
+            return replace(self, rows=self.rows.sort(*dict.fromkeys([*order, "value", "time", *details])))
+        rows = self.rows.with_row_index("written").sort(*dict.fromkeys([*order, "time", "written"]))
+        return replace(self, rows=rows).mapped(lambda rows: rows.drop("written"))
 
 
 def pair_hash() -> pl.Expr:
