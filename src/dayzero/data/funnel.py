@@ -54,11 +54,11 @@ def _joined(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.sort("known_at", *(name for name in rows.columns if name.startswith(CONTEXT)))
     liked = rows["value"].to_numpy() == 1
     opener = impression_of(rows.select(pair_hash()).to_series().to_numpy(), rows["time"].to_numpy(), liked, VISIT)
-    first_like = pl.when(pl.Series(liked)).then("known_at").min().over(pl.Series(opener))
-    rows = rows.with_columns(
-        value=first_like.is_not_null().cast(pl.Float32), known_at=first_like.fill_null(pl.col("known_at"))
+    first_like = pl.when(pl.col("value") == 1).then("known_at").min().over("opener")
+    rows = rows.with_columns(opener=opener).with_columns(
+        value=pl.max("value").over("opener"), known_at=first_like.fill_null(pl.col("known_at"))
     )
-    return rows.filter(opener == np.arange(len(rows)))
+    return rows.filter(opener == np.arange(len(rows))).drop("opener")
 
 
 def is_funnel(events: Events) -> bool:
