@@ -15,15 +15,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from dayzero.models.ratings.rbm.data import RbmTrainer
 
 from benchmarks.common import print_table, use_one_thread
 from benchmarks.ratings import peers
 from benchmarks.ratings.tasks import TASKS, Task, load
 from dayzero.base.arrays import Array
-from dayzero.models.ratings.fitting import training_set
-from dayzero.models.ratings.rbm.training import Trainer
+from dayzero.models.ratings.fitting import rating_data
 from dayzero.models.ratings.settings import RatingSettings
-from dayzero.models.ratings.workers import Workers
+from dayzero.models.ratings.threads import KernelThreads
 
 HIDDEN = 128
 SWEEPS = (5, 10, 15, 20, 30, 40, 60, 100, 200)
@@ -65,13 +65,14 @@ def factors_reaching(task: Task, rmse: float) -> tuple[int, Result]:
 
 def sparse_epochs(task: Task) -> list[float]:
     """Median wall seconds for an epoch of eq. 21 with CD-1, on one thread and on two, taken in turn."""
-    training = training_set(task.train, None, task.tokens, task.vocabulary, contest=False)
-    trainer, seconds = Trainer(training, RatingSettings(hidden=HIDDEN).sized(len(task.train.value))), []
+    data = rating_data(task.inputs(), contest=False)
+    trainer = RbmTrainer(data, RatingSettings(hidden=HIDDEN).sized(len(task.train.value)))
+    seconds = []
     for threads in (1, 2) * 7:
-        with Workers(threads) as workers:
+        with KernelThreads(threads) as pool:
             for done in range(3):
                 began = time.perf_counter()
-                trainer.run_pass(done, 1, workers)
+                trainer.run_pass(done, 1, pool)
                 seconds.append(time.perf_counter() - began)
     return np.median(np.reshape(seconds, (-1, 2, 3)), axis=(0, 2)).tolist()
 

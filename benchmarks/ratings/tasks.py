@@ -1,6 +1,7 @@
 """The rating tasks as arrays, so that every contender gets the same rows and the same item features."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from dayzero.base.log import Log, Tokens
 from dayzero.data.entities import read_entities
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
-from dayzero.models.ratings.model import RatingModel, fit
+from dayzero.models.ratings.model import RatingModel
 from dayzero.models.ratings.settings import RatingSettings
 from dayzero.runtime.job import Job
 
@@ -33,9 +34,18 @@ class Task(NamedTuple):
         clipped = np.clip(predictions, self.train.value.min(), self.train.value.max())
         return float(np.sqrt(np.mean(np.square(clipped - self.test.value))))
 
+    def inputs(self) -> Any:
+        """The part of `TrainingInputs` that the rating models read."""
+        return SimpleNamespace(
+            whole_log=lambda: self.train,
+            items=self.tokens,
+            users=Tokens.blank(self.users),
+            vocabularies=SimpleNamespace(item=self.vocabulary),
+            asked=self.test.queries(),
+        )
+
     def fit(self, name: str, **settings: Any) -> RatingModel:
-        data = (self.train, self.tokens, self.vocabulary, self.users)
-        return fit(name, RatingSettings(**settings), *data, Job(), self.test.queries())
+        return RatingModel.fit(name, RatingSettings(**settings), self.inputs(), Job())
 
 
 def load(folder: Path, name: str) -> Task:

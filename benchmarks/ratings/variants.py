@@ -4,11 +4,13 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.common import print_table
 from benchmarks.ratings.tasks import TASKS, Task, load
-from dayzero.models.ratings.fitting import training_set
-from dayzero.models.ratings.history import History
-from dayzero.models.ratings.plans import plan
+from dayzero.models.ratings.fitting import rating_data
+from dayzero.models.ratings.history import RatingHistory
+from dayzero.models.ratings.plans import PLANS
 from dayzero.models.ratings.settings import RatingSettings
 
 VARIANTS = {
@@ -39,14 +41,16 @@ NETFLIX = (
 
 
 def bellkor_members(task: Task) -> Iterator[tuple[str, str]]:
-    training = training_set(task.train, None, task.tokens, task.vocabulary, contest=False)
-    history = History.of(training.ratings)
+    data = rating_data(task.inputs(), contest=False)
+    history = RatingHistory.of(data.ratings, contest=False)
     history.resize(task.users)
-    for run in plan("bellkor", RatingSettings().sized(len(task.train.value))):
-        for name, member in zip(run.names, run.fit(training, lambda total, _: range(total)), strict=True):
-            predictions = task.test.value * 0
-            for places, asked in history.ask(task.test.queries(), task.tokens, contest=False):
-                predictions[places] = member.predict(asked)
+    settings = RatingSettings().sized(len(task.train.value))
+    for run in PLANS["bellkor"](settings).runs:
+        for name, member in zip(run.names, run.fit(data, lambda total, _: range(total)), strict=True):
+            predictions = np.empty_like(task.test.value)
+            for places, requests in history.requests_in_parts(task.test.queries(), task.tokens):
+                request = np.arange(len(places), dtype=np.int32)
+                predictions[places] = member.fold_in(requests).predict(request, task.test.item[places])
             yield name, f"{task.rmse(predictions):.4f}"
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from functools import cache
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,16 @@ import pytest
 
 from dayzero.base.log import Log, Queries, Tokens
 from dayzero.base.units import DAY
-from dayzero.models.ratings.model import fit
-from dayzero.models.ratings.settings import MODELS, RatingSettings
+from dayzero.models.ratings.model import RatingModel
+from dayzero.models.ratings.plans import PLANS
+from dayzero.models.ratings.settings import RatingSettings
 from dayzero.runtime.job import Job
 
 GENRES = 6
 QUICK = {"sweeps": 30, "passes": 12, "hidden": 8, "rank": 4, "threads": 1}
 
 
-class World(NamedTuple):
+class PlantedRatings(NamedTuple):
     train: Log
     test: Log
     tokens: Tokens
@@ -29,8 +31,14 @@ class World(NamedTuple):
         return len(self.tokens.index)
 
     def fit(self, name, pairs=None, job=None, **settings):
-        data = (self.train, self.tokens, GENRES + 1, self.users)
-        return fit(name, RatingSettings(**QUICK | settings), *data, job or Job(), pairs)
+        inputs = SimpleNamespace(  # the part of `TrainingInputs` that the rating models read
+            whole_log=lambda: self.train,
+            items=self.tokens,
+            users=Tokens.blank(self.users),
+            vocabularies=SimpleNamespace(item=GENRES + 1),
+            asked=pairs,
+        )
+        return RatingModel.fit(name, RatingSettings(**QUICK | settings), inputs, job or Job())
 
     def rmse(self, model):
         return float(np.sqrt(np.mean(np.square(model.score(self.test.queries()) - self.test.value))))
@@ -76,7 +84,7 @@ def simulate(users=300, items=80, taste=0.5, mood=0.3, binge=0.0, continuous=Fal
     tokens = Tokens(index.astype(np.uint32), index, np.ones(index.shape, np.float32))
     for column in tokens:
         column[0] = 0
-    return World(log.take(~held_out), log.take(held_out), tokens, users + 1)
+    return PlantedRatings(log.take(~held_out), log.take(held_out), tokens, users + 1)
 
 
 @pytest.fixture(name="simulate", scope="session")
@@ -96,9 +104,7 @@ def fitted(world):
     return lambda name, **settings: copy.deepcopy(original(name, **settings))
 
 
-@pytest.fixture(
-    params=[*((name, {}) for name in MODELS), ("rbm", {"side": "item"}), ("rbm", {"day_units": 4})], ids=str
-)
+@pytest.fixture(params=[*((name, {}) for name in PLANS), ("rbm", {"side": "item"}), ("rbm", {"day_units": 4})], ids=str)
 def recipe(request):
     return request.param
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from dayzero.models.ratings.blend import Blend, Opinions
-from dayzero.models.ratings.factors.rows import Evidence, draw_rows
-from dayzero.models.ratings.neighbours import near_in_space, near_in_tokens
-from dayzero.models.ratings.plans import plan
+from dayzero.models.ratings.blend import BlendInputs, LinearBlend
+from dayzero.models.ratings.factors.posterior import Observations, draw_rows
+from dayzero.models.ratings.neighbours import SparseVectors, near_in_space, near_in_tokens
+from dayzero.models.ratings.plans import PLANS
 from dayzero.models.ratings.settings import RatingSettings
 
 
@@ -50,10 +50,10 @@ def test_a_row_is_drawn_from_its_exact_posterior(count):
     design, target = random.normal(size=(count, size)), random.normal(size=count)
     weight, entry = random.uniform(0.5, 2, count), np.arange(count, dtype=np.int32)
     floats = (each.astype(np.float32) for each in (design, target, weight))
-    evidence = Evidence(np.arange(rows + 1) * count, np.tile(entry, rows), entry, *floats)
+    observed = Observations(np.arange(rows + 1) * count, np.tile(entry, rows), entry, *floats)
     # A draw is linear in its noise, so unit vectors as noise reveal its covariance.
     means, draws = np.empty((2, rows, size), np.float32)
-    draw_rows(evidence, np.eye(rows, 2 * size, dtype=np.float32), means, draws, 0, rows)
+    draw_rows(observed, np.eye(rows, 2 * size, dtype=np.float32), means, draws, 0, rows)
     covariance = np.linalg.inv(np.eye(size) + design.T * weight @ design)
     np.testing.assert_allclose(means[0], covariance @ design.T @ (weight * target), atol=1e-5)
     np.testing.assert_allclose((draws - means).T @ (draws - means), covariance, atol=1e-5)
@@ -64,7 +64,7 @@ def test_the_blend_finds_the_weights():
     members = random.normal(size=(5000, 3)).astype(np.float32)
     ratings = members @ [0.7, 0.3, 0] + random.normal(0, 0.1, len(members))
     nothing = members[:, :0]
-    blend = Blend.fit(np.full(3, 1 / 3), Opinions(members, nothing, nothing), ratings, np.arange(len(members)))
+    blend = LinearBlend.fit(np.full(3, 1 / 3), BlendInputs(members, nothing, nothing), ratings, np.arange(len(members)))
     np.testing.assert_allclose(blend.weights(), [0.7, 0.3, 0], atol=0.02)
 
 
@@ -74,7 +74,10 @@ def test_sparse_and_dense_neighbours_agree():
     index = random.permuted(np.tile(np.arange(1, 6, dtype=np.int32), (25, 1)), axis=1)[:, :3].copy()
     weight, dense = random.uniform(-0.2, 0.8, (25, 3)).astype(np.float32), np.zeros((25, 6), np.float32)
     np.put_along_axis(dense, index, weight, axis=1)
-    found = near_in_tokens(start, residual, (index[:20], weight[:20]), user, (index[20:], weight[20:]), 6)
+    index <<= 20  # so that all tokens share one list of the inverted index
+    rated = SparseVectors(index[:20], weight[:20])
+    asked = SparseVectors(index[20:], weight[20:])
+    found = near_in_tokens(start, residual, rated, user, asked)
     np.testing.assert_allclose(found, near_in_space(start, residual, dense[:20].T.copy(), user, dense[20:]), atol=1e-6)
     squares = np.square((dense[:7] @ dense[20]).clip(0))
     assert found[0, 0] == pytest.approx(squares @ residual[:7] / (squares.sum() + 0.5), abs=1e-5)
@@ -84,7 +87,7 @@ def test_the_paper_preset_plans_the_seven_machines_of_the_report():
     settings = RatingSettings(preset="paper")
     assert (settings.user_rate, settings.day_rate, settings.frequency_rate) == (0.0025, 0.008, 0.0002)
     assert RatingSettings(preset="paper", hidden=9).hidden == 9
-    assert [run.names for run in plan("bellkor", settings)] == [
+    assert [run.names for run in PLANS["bellkor"](settings).runs] == [
         ["eq. 20, 200 units, 52 passes"],
         [f"eq. 20, 400 units, {passes} passes" for passes in (62, 82, 100)],
         [f"eq. 21, 200 units, {passes} passes" for passes in (90, 140)],

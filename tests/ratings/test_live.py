@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dayzero.base.arrays import end_to_end
 from dayzero.base.units import DAY
 
 
@@ -35,7 +36,7 @@ def test_a_new_item_warms_up_for_everyone(world, model):
 
 def test_batches_change_nothing(world, model):
     again = world.test.take(slice(100))._replace(value=np.full(100, 2, np.float32))
-    log = world.log(*(np.append(world.test[n], again[n]) for n in (0, 1, 4, 2)))
+    log = end_to_end([world.test, again])
     split = copy.deepcopy(model)
     model.update(log)
     for rows in np.array_split(np.arange(len(log.user)), 40):

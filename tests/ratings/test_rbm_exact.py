@@ -7,13 +7,13 @@ import pytest
 
 from dayzero.base.log import Tokens
 from dayzero.base.units import DAY
-from dayzero.models.ratings.member import Training
-from dayzero.models.ratings.rbm.learning import learn_layer, learn_units
-from dayzero.models.ratings.rbm.training import Trainer
-from dayzero.models.ratings.rbm.units import add_logits, contrast
-from dayzero.models.ratings.scale import Scale, softmax
+from dayzero.models.ratings.member import RatingData
+from dayzero.models.ratings.rbm.training import RbmTrainer
+from dayzero.models.ratings.rbm.units import add_logits, contrastive_divergence
+from dayzero.models.ratings.rbm.updates import update_layer, update_units
+from dayzero.models.ratings.scale import RatingScale, softmax
 from dayzero.models.ratings.settings import RatingSettings
-from dayzero.models.ratings.table import FREQUENCIES, Ratings, offsets
+from dayzero.models.ratings.table import FREQUENCY_BINS, RatingTable, offsets
 
 COPIES, LEVELS = 20_000, 3
 SEEN, DAYS, FREQUENCY = [2, 0, 1], [0, 0, 1], [0, 1, 2]
@@ -44,15 +44,18 @@ class Tiny:
         order = np.argsort(user, kind="stable")
         time, value, frequency = (np.tile(each, COPIES)[order] for each in (DAYS, SEEN, FREQUENCY))
         columns = user[order], item[order], time * DAY, value.astype(np.float32), frequency.astype(np.uint8)
-        ratings = Ratings(offsets(user, user.max() + 1), *columns)
-        trainer = Trainer(Training(ratings, Tokens.blank(item.max() + 1), 1, Scale.of(ratings.value)), settings)
+        ratings = RatingTable(offsets(user, user.max() + 1), *columns)
+        trainer = RbmTrainer(
+            RatingData(ratings, Tokens.blank(item.max() + 1), 1, RatingScale.of(ratings.value)), settings
+        )
         self.trainer, self.batch = trainer, trainer.batch(1, COPIES + 1)
         random = np.random.default_rng(1)
-        for layer in trainer.layers:
+        self.layers = (trainer.weights.layer, trainer.weights.day_layer)
+        for layer in self.layers:
             layer.weights[:] = random.normal(0, 0.8, layer.weights.shape)
             layer.bias[:] = random.normal(0, 0.5, layer.bias.shape)
             layer.conditional[:] = random.normal(0, 0.5 * settings.conditional, layer.conditional.shape)
-            layer.gain[:] += random.normal(0, 0.4 * settings.frequency_weights, (FREQUENCIES, len(layer.bias)))
+            layer.gain[:] += random.normal(0, 0.4 * settings.frequency_weights, (FREQUENCY_BINS, len(layer.bias)))
         self.biases = dict(
             zip(("user", "day", "item", "frequency"), trainer.user_biases + trainer.item_biases, strict=True)
         )
@@ -63,17 +66,16 @@ class Tiny:
         self.copies = [(0, [0, 1, 2])] + [(1, [0, 1]), (1, [2])] * bool(settings.day_units)
         self.states = list(product(range(LEVELS), repeat=3))
         self.hiddens = np.array(list(product((0, 1), repeat=2 * len(self.copies)))).reshape(-1, len(self.copies), 2)
-        joint = np.exp([[self.goodness(v, h) for h in self.hiddens] for v in self.states])
+        joint = np.exp([[self.negative_energy(v, h) for h in self.hiddens] for v in self.states])
         self.joint, self.seen = joint / joint.sum(), self.states.index(tuple(SEEN))
 
     def visible_bias(self, rating):
-        return self.trainer.base + sum(bias.values[bias.slot[rating]] for bias in self.biases.values())
+        return self.trainer.base_logits + sum(bias.values[bias.slot[rating]] for bias in self.biases.values())
 
-    def goodness(self, v, h):
-        """Minus the energy."""
+    def negative_energy(self, v, h):
         total = sum(self.visible_bias(r)[v[r]] for r in range(3))
         for units, (number, ratings) in zip(h, self.copies, strict=True):
-            w, d, b, gain = self.trainer.layers[number]
+            w, d, b, gain = self.layers[number]
             total += units @ (b + sum(w[r + 1, v[r]] * gain[FREQUENCY[r]] + d[r + 1] for r in ratings))
         return total
 
@@ -81,12 +83,12 @@ class Tiny:
         """Of the log-likelihood: each parameter's statistic given the data, less that under the model."""
         contrasts = -self.joint.copy()
         contrasts[self.seen] += self.joint[self.seen] / self.joint[self.seen].sum()
-        layers = [[np.zeros(array.shape) for array in layer] for layer in self.trainer.layers]
+        layers = [[np.zeros(array.shape) for array in layer] for layer in self.layers]
         visible = np.zeros((3, LEVELS))
         for v, row in zip(self.states, contrasts, strict=True):
             visible[range(3), v] += row.sum()
             for units, (number, ratings) in zip(np.tensordot(row, self.hiddens, 1), self.copies, strict=True):
-                (w, d, b, c), layer = layers[number], self.trainer.layers[number]
+                (w, d, b, c), layer = layers[number], self.layers[number]
                 b += units
                 for r in ratings:
                     w[r + 1, v[r]] += units * layer.gain[FREQUENCY[r]]
@@ -102,34 +104,34 @@ def tiny(request):
 
 def test_conditionals_match_enumeration(tiny):
     batch = tiny.batch
-    contrast(batch, 1, 0, 0, COPIES)
+    contrastive_divergence(batch, 1, 0, 0, COPIES)
     given_data = tiny.joint[tiny.seen] / tiny.joint[tiny.seen].sum()
     days = len(tiny.copies) - 1
-    found = np.vstack([batch.hidden[0].data[:1], batch.hidden[1].data[:days].reshape(days, 2)])
+    found = np.vstack([batch.hidden[0].positive[:1], batch.hidden[1].positive[:days].reshape(days, 2)])
     np.testing.assert_allclose(found, np.tensordot(given_data, tiny.hiddens, 1), atol=1e-5)
 
     indicators = np.eye(LEVELS)[tiny.states]
     for h, column in zip(tiny.hiddens.astype(np.float32), tiny.joint.T, strict=True):
         logits = np.array([tiny.visible_bias(r) for r in range(3)])
-        add_logits(batch.hidden[0].layer, np.array([0, 3]), batch.visible, h[:1], logits)
-        add_logits(batch.hidden[1].layer, batch.hidden[1].start[: days + 1], batch.visible, h[1:], logits)
+        add_logits(batch.hidden[0].layer, np.array([0, 3]), batch.data, h[:1], logits)
+        add_logits(batch.hidden[1].layer, batch.hidden[1].start[: days + 1], batch.data, h[1:], logits)
         np.testing.assert_allclose(softmax(logits), np.tensordot(column / column.sum(), indicators, 1), atol=1e-5)
 
     # One step of the chain samples from those two conditionals.
     after_one_step = np.tensordot(tiny.joint / tiny.joint.sum(0) @ given_data, indicators, 1)
-    np.testing.assert_allclose(np.eye(LEVELS)[batch.softmax.sampled.reshape(-1, 3)].mean(0), after_one_step, atol=0.015)
+    np.testing.assert_allclose(np.eye(LEVELS)[batch.visible.sampled.reshape(-1, 3)].mean(0), after_one_step, atol=0.015)
 
 
 def test_a_long_chain_gives_the_exact_gradient(tiny):
     trainer, batch, (layers, visible) = tiny.trainer, tiny.batch, tiny.gradient()
-    before = [[array.astype(np.float64) for array in layer] for layer in trainer.layers]
+    before = [[array.astype(np.float64) for array in layer] for layer in tiny.layers]
     biases = {name: bias.values.astype(np.float64) for name, bias in tiny.biases.items()}
-    contrast(batch, 12, 0, 0, COPIES)
-    learn_units(batch, trainer.rates, trainer.crowding._replace(patience=np.inf), 0, 4)
+    contrastive_divergence(batch, 12, 0, 0, COPIES)
+    update_units(batch, trainer.rates, trainer.damping._replace(half_at=np.inf), 0, 4)
     for hidden, rates in zip(batch.hidden, trainer.rates, strict=True):
-        learn_layer(hidden, batch.visible, batch.softmax.sampled, rates, np.inf)
+        update_layer(hidden, batch.data, batch.visible.sampled, rates, np.inf)
 
-    for layer, old, exact in zip(trainer.layers, before, layers, strict=True):
+    for layer, old, exact in zip(tiny.layers, before, layers, strict=True):
         for name, new, start, expected in zip(layer._fields, layer, old, exact, strict=True):
             np.testing.assert_allclose((new - start) / (RATE * COPIES), expected, atol=0.04, err_msg=name)
     for name, bias in tiny.biases.items():

@@ -6,103 +6,162 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dayzero.base.arrays import Array, Floats, Rows, Times, grown
+from dayzero.base.arrays import Array, Arrays, Floats, Rows, Times, each_array, end_to_end, flat, grown
 from dayzero.base.log import Log, Queries, Tokens
-from dayzero.models.ratings.member import Asked
-from dayzero.models.ratings.table import Offsets, Ratings, cuts, frequencies, latest, offsets, ranges, tabulate
+from dayzero.models.ratings.member import RatingRequests
+from dayzero.models.ratings.table import (
+    Offsets,
+    RatingTable,
+    frequencies,
+    latest,
+    offsets,
+    ranges,
+    split_groups,
+)
 
-_PART = 2**16
+PART_SIZE = 2**16
+"""About how many pairs and ratings are worked on at a time."""
 
 
-class Entries(NamedTuple):
+class HistoryEntries(NamedTuple):
     """20 bytes a rating."""
 
     item: Rows
     time: Times
     value: Floats
-    fitted: Floats
-    """The value that the weights were fitted on, or NaN for a pair rated since."""
+    fitted_value: Floats
+    """The value that the weights were fitted on, or NaN for a pair that was first rated since."""
 
-    def take(self, rows: Array | slice) -> "Entries":
-        return Entries(self.item[rows], self.time[rows], self.value[rows], self.fitted[rows])
+    def take(self, rows: Array | slice) -> "HistoryEntries":
+        return HistoryEntries(self.item[rows], self.time[rows], self.value[rows], self.fitted_value[rows])
 
 
-class History:
+class RatingHistory:
     """Each user's ratings are one run, in time order. A run that changes is written again at the end."""
 
-    def __init__(self, start: Offsets, entries: Entries) -> None:
-        self._begin, self.counts = start[:-1].copy(), np.diff(start)
-        self._entries, self._used = entries, len(entries.item)
+    def __init__(self, start: Offsets, entries: HistoryEntries, contest: bool) -> None:
+        self._first = start[:-1].copy()
+        self._counts = np.diff(start)
+        self._entries = entries
+        self._used = len(entries.item)
+        self._contest = contest
 
     @classmethod
-    def of(cls, ratings: Ratings) -> Self:
-        return cls(ratings.start, Entries(ratings.item, ratings.time, ratings.value, ratings.value.copy()))
+    def of(cls, ratings: RatingTable, contest: bool) -> Self:
+        entries = HistoryEntries(ratings.item, ratings.time, ratings.value, ratings.value.copy())
+        return cls(ratings.start, entries, contest)
 
     def resize(self, users: int) -> None:
-        self._begin, self.counts = grown(self._begin, users), grown(self.counts, users)
+        self._first = grown(self._first, users)
+        self._counts = grown(self._counts, users)
 
-    def read(self, rows: Rows) -> tuple[Rows, Entries]:
-        """The ratings of these users, each with its user's position in `rows`."""
-        return np.repeat(np.arange(len(rows), dtype=np.int32), self.counts[rows]), self._entries.take(
-            self._places(rows)
+    def read(self, user_rows: Rows) -> tuple[Rows, HistoryEntries]:
+        """The ratings of these users, each with its user's position in `user_rows`."""
+        user = np.arange(len(user_rows), dtype=np.int32).repeat(self._counts[user_rows])
+        return user, self._entries.take(self._places(user_rows))
+
+    def requests(self, user_rows: Rows, user: Rows, time: Times, tokens: Tokens) -> RatingRequests:
+        """A request for each time, whose user is given as a position in `user_rows`."""
+        rater, entries = self.read(user_rows)
+        history = RatingTable.of(len(user_rows), rater, entries.item, entries.time, entries.value, self._contest)
+        return RatingRequests(
+            user=user,
+            time=time,
+            frequency=frequencies(history.start, history.time, user, time, self._contest),
+            history=history,
+            fitted_value=entries.fitted_value,
+            user_rows=user_rows,
+            tokens=tokens,
         )
 
-    def ask(self, queries: Queries, tokens: Tokens, contest: bool) -> Iterator[tuple[Array, Asked]]:
-        """The queries beside their users' ratings, in parts of bounded size, each with its positions."""
+    def requests_in_parts(self, queries: Queries, tokens: Tokens) -> Iterator[tuple[Array, RatingRequests]]:
+        """A request for each query, by user, in parts of bounded size. Each comes with its queries' positions."""
         users = np.broadcast_to(queries.user, queries.item.shape)
         times = np.broadcast_to(queries.time, queries.item.shape)
         order = np.argsort(users, kind="stable")
         users = users[order]
-        first = np.diff(users, prepend=-1) > 0
-        work = np.concatenate(([0], np.cumsum(1 + first * np.minimum(self.counts[users], _PART // 2))))
-        for low, high in pairwise(cuts(work, _PART)):
-            places, first[low] = order[low:high], True
-            rows, user = users[low:high][first[low:high]], first[low:high].cumsum(dtype=np.int32) - 1
-            past_user, entries = self.read(rows)
-            past = tabulate(len(rows), past_user, entries.item, entries.time, entries.value, contest)
-            item, time = queries.item[places], times[places]
-            frequency = frequencies(past.start, past.time, user, time, contest)
-            yield places, Asked(past, entries.fitted, rows, user, item, time, frequency, tokens)
+        is_first = np.diff(users, prepend=-1) > 0
+        cost = 1 + is_first * np.minimum(self._counts[users], PART_SIZE // 2)
+        for low, high in pairwise(split_groups(np.append(0, cost.cumsum()), PART_SIZE)):
+            is_first[low] = True  # a user's queries may span two parts
+            user_rows = users[low:high][is_first[low:high]]
+            user = is_first[low:high].cumsum(dtype=np.int32) - 1
+            places = order[low:high]
+            yield places, self.requests(user_rows, user, times[places], tokens)
 
     def add(self, log: Log) -> None:
-        rows, new_user = np.unique(log.user, return_inverse=True)
-        old_user, old = self.read(rows)
-        new = Entries(log.item, log.time, log.value, _fitted(old_user, old, new_user, log.item))
+        user_rows, new_user = np.unique(log.user, return_inverse=True)
+        old_user, old = self.read(user_rows)
+        fitted_value = _fitted_values(old_user, old, new_user, log.item)
         user = np.concatenate((old_user, new_user.astype(np.int32)))
-        merged = Entries(*map(np.append, list[Array](old), list[Array](new)))
+        merged = end_to_end([old, HistoryEntries(log.item, log.time, log.value, fitted_value)])
         order = latest(user, merged.item, merged.time, merged.value)
-        self.erase(rows)
-        self._append(rows, offsets(user[order], len(rows)), merged.take(order))
+        self.erase(user_rows)
+        self._append(user_rows, offsets(user[order], len(user_rows)), merged.take(order))
 
-    def erase(self, rows: Rows) -> None:
-        places = self._places(rows)
+    def erase(self, user_rows: Rows) -> None:
+        places = self._places(user_rows)
         for column in self._entries:
             column[places] = 0
-        self.counts[rows] = 0
+        self._counts[user_rows] = 0
 
-    def compact(self) -> tuple[Offsets, Entries]:
-        """The runs in the order of the users, without gaps."""
-        start = np.concatenate(([0], self.counts.cumsum()))
-        already = ((self._begin == start[:-1]) | (self.counts == 0)).all()
-        return start, self._entries.take(slice(start[-1]) if already else self._places(slice(None)))
+    def compacted(self) -> tuple[Offsets, HistoryEntries]:
+        """The runs in the order of the users, without gaps. They are copied only if there are gaps."""
+        start = np.append(0, self._counts.cumsum())
+        in_place = (self._first == start[:-1]) | (self._counts == 0)
+        places = slice(start[-1]) if in_place.all() else self._places(slice(None))
+        return start, self._entries.take(places)
 
-    def _places(self, rows: Rows | slice) -> Array:
-        return ranges(self._begin[rows], self.counts[rows])
+    def _places(self, user_rows: Rows | slice) -> Array:
+        return ranges(self._first[user_rows], self._counts[user_rows])
 
-    def _append(self, rows: Rows, start: Offsets, entries: Entries) -> None:
-        if self._used + start[-1] > len(self._entries.item):
-            begin, live = self.compact()
-            self._begin, self._used = begin[:-1], begin[-1]
-            self._entries = Entries(*(grown(column, self._used + 2 * start[-1]) for column in live))
-        for column, new in zip(list[Array](self._entries), list[Array](entries), strict=True):
-            column[self._used : self._used + start[-1]] = new
-        self._begin[rows], self.counts[rows] = self._used + start[:-1], np.diff(start)
-        self._used += start[-1]
+    def _append(self, user_rows: Rows, start: Offsets, entries: HistoryEntries) -> None:
+        added = len(entries.item)
+        if self._used + added > len(self._entries.item):
+            self._make_room(2 * added)
+        for column, new in zip(flat(self._entries), flat(entries), strict=True):
+            column[self._used : self._used + added] = new
+        self._first[user_rows] = self._used + start[:-1]
+        self._counts[user_rows] = np.diff(start)
+        self._used += added
+
+    def _make_room(self, room: int) -> None:
+        start, entries = self.compacted()
+        self._first = start[:-1]
+        self._used = start[-1]
+        self._entries = each_array(lambda column: grown(column, self._used + room), entries)
+
+    def pack(self) -> Arrays:
+        start, entries = self.compacted()
+        return {
+            "start": start,
+            "item": entries.item,
+            "time": entries.time,
+            "value": entries.value,
+            "fitted_value": entries.fitted_value,
+        }
+
+    @classmethod
+    def unpack(cls, arrays: Arrays, contest: bool) -> Self:
+        entries = HistoryEntries(
+            item=arrays["item"],
+            time=arrays["time"],
+            value=arrays["value"],
+            fitted_value=arrays["fitted_value"],
+        )
+        return cls(arrays["start"], entries, contest)
 
 
-def _fitted(old_user: Rows, old: Entries, user: Array, item: Rows) -> Floats:
+def _fitted_values(old_user: Rows, old: HistoryEntries, user: Array, item: Rows) -> Floats:
     """The value that each pair had at fit, or NaN."""
-    keys = np.append(old_user.astype(np.int64) << 32 | old.item, np.iinfo(np.int64).max)
-    wanted, order = user.astype(np.int64) << 32 | item, np.argsort(keys)
+    # A last key above all others gives every search somewhere to land.
+    keys = np.append(_pair_keys(old_user, old.item), np.iinfo(np.int64).max)
+    values = np.append(old.fitted_value, np.float32(np.nan))
+    wanted = _pair_keys(user, item)
+    order = np.argsort(keys)
     found = order[np.searchsorted(keys, wanted, sorter=order)]
-    return np.where(keys[found] == wanted, np.append(old.fitted, np.float32(0))[found], np.float32(np.nan))
+    return np.where(keys[found] == wanted, values[found], np.float32(np.nan))
+
+
+def _pair_keys(user: Array, item: Rows) -> Array:
+    return user.astype(np.int64) << 32 | item

@@ -1,66 +1,85 @@
-"""What a member of a blend is trained on, and what it is asked."""
+"""What a member of an ensemble is trained on, and what it is asked."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from dayzero.base.arrays import Floats, Rows, Times
+from dayzero.base.arrays import Arrays, Floats, Metadata, Packed, Rows, Times
 from dayzero.base.log import Tokens
-from dayzero.models.ratings.scale import Scale
-from dayzero.models.ratings.table import Bins, Ratings, find_periods, periods
+from dayzero.models.ratings.scale import RatingScale
+from dayzero.models.ratings.table import Bins, RatingTable, find_periods, periods
 from dayzero.runtime.checkpoints import StageArrays
 
 
-class Steps(Protocol):
-    """Counts a run's passes or sweeps. Given all that they change, it leaves out those that a checkpoint holds."""
+class StepCounter(Protocol):
+    """Counts passes or sweeps. Given all that they change, it leaves out those that a checkpoint holds."""
 
     def __call__(self, total: int, changed: tuple[StageArrays, np.random.Generator] | None = None) -> Iterator[int]: ...
 
 
-class Training(NamedTuple):
-    ratings: Ratings
+class RatingData(NamedTuple):
+    """What a member is trained on."""
+
+    ratings: RatingTable
     tokens: Tokens
     """One row for each item that the fitted tables cover."""
     vocabulary: int
-    scale: Scale
+    scale: RatingScale
 
     @property
     def items(self) -> int:
         return len(self.tokens.index)
 
 
-class Asked(NamedTuple):
-    """Queries, with all that their users have rated. Users are renumbered from 0, as in `history`."""
+@dataclass(frozen=True)
+class RatingRequests:
+    """Each request is one user at one moment. Users are renumbered from 0, as in `history`."""
 
-    history: Ratings
-    fitted: Floats
-    """For each rating in the history, the value that the weights were fitted on, or NaN."""
-    rows: Rows
-    """Each user's row in the model."""
     user: Rows
-    item: Rows
     time: Times
     frequency: Bins
+    history: RatingTable
+    """All that these users have rated."""
+    fitted_value: Floats
+    """For each rating in the history, the value that the weights were fitted on, or NaN."""
+    user_rows: Rows
+    """Each user's row in the model."""
     tokens: Tokens
     """The features of the whole catalogue."""
 
-    def rated(self) -> "Asked":
+    @cached_property
+    def rated(self) -> "RatingRequests":
         """Without contest pairs."""
         keep = ~np.isnan(self.history.value)
-        return self._replace(history=self.history.where(keep), fitted=self.fitted[keep])
+        return replace(self, history=self.history.where(keep), fitted_value=self.fitted_value[keep])
 
     def periods(self, width: int) -> tuple[Rows, Rows]:
-        """The user's period, such as the day, of each rating in the history and of each query."""
-        past = self.history
-        slot = periods(past.user, past.time, width)
-        return slot, find_periods(past, slot, self.user, self.time, width)
+        """The user's period, such as the day, of each rating in the history and of each request."""
+        history = self.history
+        period = periods(history.user, history.time, width)
+        found = find_periods(history.start, history.time, period, self.user, self.time, width)
+        return period, found
 
 
-class Member(Protocol):
-    """Frozen weights in a named tuple. New ratings are folded in from the history at each request."""
+class RatingPredictor(Protocol):
+    """Weights with some requests' histories folded in, so that each further item costs little."""
 
-    def predict(self, asked: Asked) -> Floats: ...
+    def predict(self, request: Rows, item: Rows) -> Floats:
+        """The expected rating of each item, for the request at that position. Grouped by user."""
+
+
+class EnsembleMember(Protocol):
+    """Frozen weights. Ratings that arrive later act through `fold_in`."""
+
+    def fold_in(self, requests: RatingRequests) -> RatingPredictor: ...
 
     def forget(self, user: int) -> None:
         """Erase any weights that belong to this user."""
+
+    def pack(self) -> Packed: ...
+
+    @classmethod
+    def unpack(cls, metadata: Metadata, arrays: Arrays, scale: RatingScale) -> Self: ...

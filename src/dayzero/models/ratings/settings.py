@@ -6,8 +6,6 @@ from pydantic import Field, model_validator
 
 from dayzero.base.settings import Settings
 
-MODELS = ("auto", "rbm", "bellkor", "factors", "bias")
-
 PAPER: dict[str, Any] = {
     "hidden": 200,
     "passes": 90,
@@ -93,18 +91,26 @@ class RatingSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, given: Any) -> Any:
-        return PAPER | given if isinstance(given, dict) and given.get("preset") == "paper" else given
+        if isinstance(given, dict) and given.get("preset") == "paper":
+            return PAPER | given
+        return given
 
     @model_validator(mode="after")
     def _check_side(self) -> Self:
-        if self.day_units and self.side == "item":
+        if self.day_units and self.is_transposed:
             raise ValueError("day_units belong to a user's days. Set side=user or day_units=0.")
         return self
 
+    @property
+    def is_transposed(self) -> bool:
+        return self.side == "item"
+
     def sized(self, ratings: int) -> Self:
         """With the sizes that were left open chosen for this many ratings."""
-        hidden = 16 * round(3 * min(max(ratings / 1e5, 1), 1000) ** 0.2)
-        rank, batch = 15 if ratings < 1e6 else 31, min(ratings // 6 + 1, 2**14)
+        growth = min(max(ratings / 1e5, 1), 1000) ** 0.2
+        hidden = 16 * round(3 * growth)
+        rank = 15 if ratings < 1e6 else 31
+        batch = min(ratings // 6 + 1, 2**14)
         return self.but(hidden=self.hidden or hidden, rank=self.rank or rank, batch=self.batch or batch)
 
     def but(self, **changes: Any) -> Self:

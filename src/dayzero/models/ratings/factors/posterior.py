@@ -12,9 +12,12 @@ from dayzero.base.kernels import kernel
 from dayzero.models.ratings.table import Offsets
 
 _BLOCK = 256
+# The two right-hand sides of each linear system.
+_MEAN = 0
+_DRAW = 1
 
 
-class Evidence(NamedTuple):
+class Observations(NamedTuple):
     """Row r's vector x explains `target[e] = x . design[other[e]]`, for e in `entry[start[r]:start[r+1]]`."""
 
     start: Offsets
@@ -27,62 +30,68 @@ class Evidence(NamedTuple):
 
 
 @kernel
-def draw_rows(evidence: Evidence, noise: Floats, means: Floats, draws: Floats, first: int, last: int) -> None:
+def draw_rows(observed: Observations, noise: Floats, means: Floats, draws: Floats, first: int, last: int) -> None:
     """The posterior mean and a draw for rows `first:last`, from standard normal noise [rows, 2 size]."""
-    start, entry, other, design, target, weight = evidence
+    start = observed.start
+    design = observed.design
     size = design.shape[1]
-    block, values = np.empty((max(_BLOCK, size), size), np.float32), np.empty(max(_BLOCK, size), np.float32)
-    gram, sides = np.empty((size, size), np.float32), np.empty((2, size), np.float32)
+    block = np.empty((max(_BLOCK, size), size), np.float32)
+    targets = np.empty(len(block), np.float32)
+    gram = np.empty((size, size), np.float32)
+    sides = np.empty((2, size), np.float32)
     for row in range(first, last):
         count = start[row + 1] - start[row]
-        if count >= size:
+        is_primal = count >= size
+        if is_primal:
             gram[:] = 0
             sides[:] = 0
         for low in range(start[row], start[row + 1], len(block)):
             taken = min(len(block), start[row + 1] - low)
             for place in range(taken):
-                at = entry[low + place]
-                root, source = np.sqrt(weight[at]), other[at]
-                values[place] = root * target[at]
+                entry = observed.entry[low + place]
+                other = observed.other[entry]
+                root = np.sqrt(observed.weight[entry])
+                targets[place] = root * observed.target[entry]
                 for j in range(size):
-                    block[place, j] = root * design[source, j]
-            if count >= size:
-                _accumulate(block[:taken], values, gram, sides)
-        if count >= size:
-            _from_precision(gram, sides, noise[row], means[row], draws[row])
+                    block[place, j] = root * design[other, j]
+            if is_primal:
+                _accumulate(block[:taken], targets, gram, sides)
+        if is_primal:
+            _draw_primal(gram, sides, noise[row], means[row], draws[row])
         else:
-            _from_kernel(block[:count], values, gram, sides, noise[row], means[row], draws[row])
+            _draw_dual(block[:count], targets, gram, sides, noise[row], means[row], draws[row])
 
 
 @kernel
-def _accumulate(block: Floats, values: Floats, gram: Floats, sides: Floats) -> None:
+def _accumulate(block: Floats, targets: Floats, gram: Floats, sides: Floats) -> None:
     product = np.dot(block.T, block)
     for i in range(len(gram)):
         for j in range(len(gram)):
             gram[i, j] += product[i, j]
     for place in range(len(block)):
         for j in range(len(gram)):
-            sides[0, j] += values[place] * block[place, j]
+            sides[_MEAN, j] += targets[place] * block[place, j]
 
 
 @kernel
-def _from_precision(gram: Floats, sides: Floats, noise: Floats, mean: Floats, draw: Floats) -> None:
+def _draw_primal(gram: Floats, sides: Floats, noise: Floats, mean: Floats, draw: Floats) -> None:
     """With many ratings: the precision is I + A'A = LL', and L noise has that covariance."""
     size = len(gram)
-    _factor(gram, size)
+    _cholesky(gram, size)
     for i in range(size):
-        total = sides[0, i]
+        total = sides[_MEAN, i]
         for j in range(i + 1):
             total += gram[i, j] * noise[j]
-        sides[1, i] = total
+        sides[_DRAW, i] = total
     _solve(gram, sides, size)
     for j in range(size):
-        mean[j], draw[j] = sides[0, j], sides[1, j]
+        mean[j] = sides[_MEAN, j]
+        draw[j] = sides[_DRAW, j]
 
 
 @kernel
-def _from_kernel(
-    block: Floats, values: Floats, gram: Floats, sides: Floats, noise: Floats, mean: Floats, draw: Floats
+def _draw_dual(
+    block: Floats, targets: Floats, gram: Floats, sides: Floats, noise: Floats, mean: Floats, draw: Floats
 ) -> None:
     """With few ratings: solve the smaller system I + AA', and correct a draw from the prior (Matheron)."""
     count, size = block.shape
@@ -92,23 +101,26 @@ def _from_kernel(
             for j in range(size):
                 total += block[i, j] * block[other, j]
             gram[i, other] = total
-        total = noise[size + i]
+        simulated = noise[size + i]
         for j in range(size):
-            total += block[i, j] * noise[j]
-        sides[0, i], sides[1, i] = values[i], values[i] - total
-    _factor(gram, count)
+            simulated += block[i, j] * noise[j]
+        sides[_MEAN, i] = targets[i]
+        sides[_DRAW, i] = targets[i] - simulated
+    _cholesky(gram, count)
     _solve(gram, sides, count)
     for j in range(size):
-        mean[j], draw[j] = 0, noise[j]
+        mean[j] = 0
+        draw[j] = noise[j]
     for i in range(count):
-        for_mean, for_draw = sides[0, i], sides[1, i]
+        for_mean = sides[_MEAN, i]
+        for_draw = sides[_DRAW, i]
         for j in range(size):
             mean[j] += for_mean * block[i, j]
             draw[j] += for_draw * block[i, j]
 
 
 @kernel
-def _factor(gram: Floats, size: int) -> None:
+def _cholesky(gram: Floats, size: int) -> None:
     """Overwrite the lower triangle with the Cholesky factor of I + gram, whose pivots are at least 1."""
     for j in range(size):
         pivot = np.float32(1)
@@ -125,24 +137,30 @@ def _factor(gram: Floats, size: int) -> None:
 def _solve(lower: Floats, sides: Floats, size: int) -> None:
     """Overwrite both right-hand sides with the solution x of LL'x = side."""
     for i in range(size):
-        first, second = sides[0, i], sides[1, i]
+        for_mean = sides[_MEAN, i]
+        for_draw = sides[_DRAW, i]
         for j in range(i):
-            first -= lower[i, j] * sides[0, j]
-            second -= lower[i, j] * sides[1, j]
-        sides[0, i], sides[1, i] = first / lower[i, i], second / lower[i, i]
+            for_mean -= lower[i, j] * sides[_MEAN, j]
+            for_draw -= lower[i, j] * sides[_DRAW, j]
+        sides[_MEAN, i] = for_mean / lower[i, i]
+        sides[_DRAW, i] = for_draw / lower[i, i]
     for i in range(size - 1, -1, -1):
-        first, second = sides[0, i] / lower[i, i], sides[1, i] / lower[i, i]
-        sides[0, i], sides[1, i] = first, second
+        for_mean = sides[_MEAN, i] / lower[i, i]
+        for_draw = sides[_DRAW, i] / lower[i, i]
+        sides[_MEAN, i] = for_mean
+        sides[_DRAW, i] = for_draw
         for j in range(i):
-            sides[0, j] -= lower[i, j] * first
-            sides[1, j] -= lower[i, j] * second
+            sides[_MEAN, j] -= lower[i, j] * for_mean
+            sides[_DRAW, j] -= lower[i, j] * for_draw
 
 
 @kernel
-def add_fit(out: Floats, sign: float, user: Rows, item: Rows, users: Floats, items: Floats) -> None:
+def add_scores(out: Floats, sign: float, user: Rows, item: Rows, users: Floats, items: Floats) -> None:
     """Add `sign * (b_u + b_i + p_u . q_i)` for each pair."""
     for row in range(len(out)):
-        u, i = user[row], item[row]
+        u = user[row]
+        i = item[row]
+        # The loop takes whole rows, which suits SIMD, so the product of the biases is taken out first.
         total = users[u, 0] + items[i, 0] - users[u, 0] * items[i, 0]
         for j in range(users.shape[1]):
             total += users[u, j] * items[i, j]

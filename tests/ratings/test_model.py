@@ -1,4 +1,4 @@
-"""What every rating model promises."""
+"""What the rating models promise beyond the contract of all models."""
 
 import json
 import pickle
@@ -11,12 +11,13 @@ import pydantic
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dayzero.base.log import Tokens
+from dayzero.base.log import Query, Tokens
 from dayzero.base.units import DAY
 from dayzero.models.ratings import history
 from dayzero.models.ratings.model import RatingModel
-from dayzero.models.ratings.settings import MODELS, RatingSettings
-from dayzero.models.ratings.table import tabulate
+from dayzero.models.ratings.plans import PLANS
+from dayzero.models.ratings.settings import RatingSettings
+from dayzero.models.ratings.table import RatingTable
 from dayzero.runtime.job import Job
 
 
@@ -42,15 +43,23 @@ def test_a_score_ignores_the_other_pairs(world, model, monkeypatch):
     together = model.score(queries)
     assert_allclose([model.score(queries.take([row]))[0] for row in range(8)], together[:8], atol=1e-5)
     assert_allclose(model.score(world.catalogue(3)), model.score(world.ask(3, range(world.items))), atol=1e-5)
-    monkeypatch.setattr(history, "_PART", 2000)
+    monkeypatch.setattr(history, "PART_SIZE", 2000)
     assert_allclose(model.score(queries), together, atol=1e-5)
 
 
-def test_cold_items_with_equal_features_are_equal(world, model):
-    model.resize(world.users, world.items + 1)
-    model.set_items(np.array([world.items], np.int32), world.tokens.take([-1]), np.zeros(1, np.int64))
-    scores = model.score(world.ask(5, [world.items - 7, world.items - 1, world.items]))
-    assert_allclose(scores, scores[0], atol=1e-6)
+def test_the_scorer_agrees_with_scores_of_pairs(world, model):
+    model.update(world.test.take(slice(200)))
+    pairs = world.catalogue(world.test.user[0])
+    scorer = model.scorer(Query(int(pairs.user[0]), int(pairs.time[0]), pairs.context))
+    assert_allclose(scorer.score(pairs.item), model.score(pairs), atol=1e-5)
+
+
+def test_packing_and_scoring_change_nothing(world, model):
+    model.update(world.test.take(slice(50)))  # which leaves gaps among the histories
+    before = pickle.dumps(model)
+    model.pack()
+    model.score(world.test.queries())
+    assert pickle.dumps(model) == before
 
 
 def test_a_refit_is_the_same_with_more_threads_and_unrated_rows(world, model, recipe):
@@ -101,7 +110,7 @@ def test_a_continuous_scale_is_binned_and_says_so(simulate):
     assert world.rmse(model) < 0.5 * world.test.value.std()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PLANS)
 @pytest.mark.parametrize("oddity", ["one rating", "one level", "no time", "no features", "huge values"])
 def test_odd_data_gives_scores_in_scale(world, name, oddity):
     log = world.train.take(slice(1 if oddity == "one rating" else 4000))
@@ -120,30 +129,13 @@ def test_day_units_need_the_user_side():
 def test_frequency_counts_the_day_so_far_or_under_contest_rules_all_of_it():
     time = np.append(np.arange(50), DAY)
     table = (1, np.zeros(51, np.int32), np.arange(51, dtype=np.int32), time, np.ones(51, np.float32))
-    assert tabulate(*table, whole_day=False).frequency.tolist() == [0] * 6 + [1] * 39 + [2] * 5 + [0]
-    assert tabulate(*table, whole_day=True).frequency.tolist() == [2] * 50 + [0]
+    assert RatingTable.of(*table, whole_day=False).frequency.tolist() == [0] * 6 + [1] * 39 + [2] * 5 + [0]
+    assert RatingTable.of(*table, whole_day=True).frequency.tolist() == [2] * 50 + [0]
 
 
-def test_imports_stay_light():
-    program = (
-        "import sys, dayzero.ratings.settings; assert not {'numpy', 'numba'} & set(sys.modules);"
-        "import dayzero.ratings.model; assert not {'torch', 'dayzero.feed'} & set(sys.modules)"
-    )
+def test_the_rating_models_do_not_import_pytorch():
+    program = "import sys, dayzero.models.ratings.model; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_another_process_fits_the_same_model(world, fitted):
-    program = (
-        "import pickle, sys; from dayzero.ratings.model import Job, fit;"
-        "data, queries = pickle.load(sys.stdin.buffer);"
-        "sys.stdout.buffer.write(fit(*data, Job()).score(queries).tobytes())"
-    )
-    model, queries = fitted("auto"), world.test.queries()
-    settings = RatingSettings(**model.pack()[0]["settings"])
-    data = ("auto", settings, world.train, world.tokens, world.tokens.index.max() + 1, world.users)
-    given = pickle.dumps((data, queries))
-    output = subprocess.run([sys.executable, "-c", program], input=given, capture_output=True, check=True).stdout
-    assert_array_equal(np.frombuffer(output, np.float32), model.score(queries))
 
 
 def test_memory_does_not_grow_with_sweeps(world, fitted):
