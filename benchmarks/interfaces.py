@@ -14,7 +14,7 @@ import polars as pl
 
 import dayzero as dz
 from benchmarks.common import median_seconds, print_table
-from benchmarks.local import Server
+from tests.live.servers import Server
 
 CASES = {
     "Feed, 5k": ("label", 5000),

@@ -101,7 +101,7 @@ class _UserTerms:
         self._gain = Effect.zeros(user, users, self._ones, penalty=4)
         self._day_gain = Effect.zeros(day, days, self._ones, penalty=15)
 
-    def _deviation(self, user: Rows, time: Times) -> Floats:
+    def _deviation(self, user: Rows, time: Times) -> Array:
         """dev_u(t) = sign(t - t_u) |t - t_u|^0.4, in days."""
         days = (time // DAY - self._mean_day[user]).astype(np.float32)
         return np.sign(days) * np.abs(days) ** 0.4

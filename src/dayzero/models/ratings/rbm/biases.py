@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dayzero.base.arrays import Floats, Rows
+from dayzero.base.arrays import Array, Floats, Rows
 from dayzero.models.ratings.rbm.units import BiasPair, VisibleBias
 from dayzero.models.ratings.settings import RatingSettings
 from dayzero.models.ratings.table import FREQUENCY_BINS, Bins, bincount, period_count
@@ -47,4 +47,5 @@ def _zero_bias(
     """Shrinkage acts as the precision of a Gaussian prior, whatever the number of ratings."""
     counts = np.maximum(bincount(slot, slots), 1)
     decay = (settings.decay + shrinkage * settings.bias_shrinkage / counts).astype(np.float32)
-    return VisibleBias(np.zeros((slots, levels), np.float32), slot, rate / (1 + rate * decay), decay)
+    rates: Array = rate / (1 + rate * decay)
+    return VisibleBias(np.zeros((slots, levels), np.float32), slot, rates, decay)

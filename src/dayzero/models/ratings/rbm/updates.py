@@ -32,7 +32,7 @@ class StepDamping(NamedTuple):
     """A unit rated n times in a batch divides its steps by 1 + n / half_at, or their sum would overshoot."""
 
     half_at: float
-    count: Rows
+    ratings: Rows
     """Scratch, per visible unit. Zero between batches."""
     factor: Floats
 
@@ -43,7 +43,7 @@ def update_units(
 ) -> None:
     """Update W, D and the visible biases of units `first:last`."""
     data = batch.data
-    count = damping.count
+    count = damping.ratings
     for unit in data.unit:
         if first <= unit < last:
             count[unit] += 1
@@ -78,14 +78,14 @@ def _update_weights(
     conditional = hidden.layer.conditional
     gain = hidden.layer.gain
     size = len(hidden.layer.bias)
-    order, copies = _by_unit(data.unit, hidden.start, damping.count, first, last)
+    order, copies = _by_unit(data.unit, hidden.start, damping.ratings, first, last)
     for place, rating in enumerate(order):
         unit = data.unit[rating]
         copy = copies[place]
         rate = np.float32(rates.weights) * damping.factor[unit]
 
         if not place or unit != data.unit[order[place - 1]]:
-            count = damping.count[unit]
+            count = damping.ratings[unit]
             next_unit = data.unit[order[min(place + count, len(order) - 1)]]
             prefetch_row(weights, next_unit)
             prefetch_row(conditional, next_unit)
