@@ -37,7 +37,7 @@ class Model(Protocol):
     """Fitted weights, together with the State that they read."""
 
     def resize(self, users: int, items: int) -> None:
-        """Make room for this many user and item rows. New rows start blank."""
+        """Make room for this many user and item rows. New rows start blank, and queries may go on meanwhile."""
 
     def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
         """Give items their features and publication times (`NEVER` where unknown)."""
@@ -50,6 +50,9 @@ class Model(Protocol):
 
     def update(self, log: Log) -> None:
         """Fold events into State."""
+
+    def retract(self, skips: Log) -> None:
+        """Undo skips that were folded, as far as counts and history go, so that a late like can take their place."""
 
     def release(self, rows: Rows) -> Rows:
         """Blank those of these item rows that nothing refers to any more, and return them for reuse."""

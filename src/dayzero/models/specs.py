@@ -1,4 +1,4 @@
-"""The table of models. Nothing outside a family's own package tests a model's name."""
+"""The table of models. No other code tests a model's name."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,8 +10,14 @@ from dayzero.base.settings import Settings, checked
 from dayzero.base.tasks import LogKind
 from dayzero.errors import InputError, ModelFileError
 from dayzero.models.engagement import fitting as engagement
+from dayzero.models.engagement.config import Architecture
 from dayzero.models.engagement.model import EngagementModel
+from dayzero.models.engagement.network.network import Network
+from dayzero.models.engagement.network.paper import ADAPTIVE_FEATURES, BASE_FEATURES
 from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.models.engagement.single_feature import SingleFeature
+from dayzero.models.engagement.state.features import ALL_FEATURES, COUNT_FEATURES, FeatureNames
+from dayzero.models.engagement.trees import Trees
 from dayzero.models.inputs import TrainingInputs
 from dayzero.models.interface import Model
 from dayzero.models.ratings import model as ratings
@@ -50,10 +56,28 @@ class ModelSpec:
             raise InputError(f"--workers and --device cuda are for the engagement networks: {networks}.")
 
 
-def _engagement(name: str, **options: Any) -> ModelSpec:
-    fit = partial(engagement.fit, name)
-    logs: tuple[LogKind, ...] = ("impressions", "actions")
-    return ModelSpec("engagement", name, logs, EngagementSettings, fit, EngagementModel.unpack, **options)
+def _engagement(
+    name: str, architecture: Architecture, learn: engagement.Learn, predictor: Any, **options: Any
+) -> ModelSpec:
+    return ModelSpec(
+        family="engagement",
+        name=name,
+        logs=("impressions", "actions"),
+        settings=EngagementSettings,
+        fit=partial(engagement.fit, architecture, learn),
+        load=partial(EngagementModel.unpack, predictor.unpack),
+        reads_history="history" in architecture.parts,
+        **options,
+    )
+
+
+def _network(name: str, architecture: Architecture) -> ModelSpec:
+    return _engagement(name, architecture, engagement.learn_network, Network, is_network=True)
+
+
+def _single_feature(name: str, feature: FeatureNames, baseline_for: tuple[LogKind, ...]) -> ModelSpec:
+    architecture = Architecture(("counts",), feature)
+    return _engagement(name, architecture, engagement.learn_counts, SingleFeature, baseline_for=baseline_for)
 
 
 def _ratings(name: str, **options: Any) -> ModelSpec:
@@ -62,16 +86,16 @@ def _ratings(name: str, **options: Any) -> ModelSpec:
 
 
 SPECS = (
-    _engagement("auto", is_network=True, reads_history=True),
-    _engagement("lwa", is_network=True, reads_history=True),
-    _engagement("lwa-star", is_network=True, reads_history=True),
-    _engagement("nlba", is_network=True, reads_history=True),
-    _engagement("base", is_network=True),
-    _engagement("mf", is_network=True),
-    _engagement("mf-deep", is_network=True),
-    _engagement("popular", baseline_for=("impressions", "actions")),
-    _engagement("user-rate", baseline_for=("impressions",)),
-    _engagement("trees", reads_history=True),
+    _network("auto", Architecture(("counts", "history", "learners"), ALL_FEATURES, head="auto")),
+    _network("lwa", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="lwa")),
+    _network("lwa-star", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="lwa-star")),
+    _network("nlba", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="nlba")),
+    _network("base", Architecture(("counts",), BASE_FEATURES, head="base")),
+    _network("mf", Architecture(("counts",), BASE_FEATURES, head="mf", depth=1)),
+    _network("mf-deep", Architecture(("counts",), BASE_FEATURES, head="mf", depth=5)),
+    _single_feature("popular", FeatureNames(pair=("item_rate_slow",)), baseline_for=("impressions", "actions")),
+    _single_feature("user-rate", FeatureNames(user=("user_rate",)), baseline_for=("impressions",)),
+    _engagement("trees", Architecture(("counts", "history"), COUNT_FEATURES), engagement.learn_trees, Trees),
     _ratings("auto"),
     _ratings("rbm"),
     _ratings("bellkor"),

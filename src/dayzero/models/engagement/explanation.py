@@ -1,45 +1,51 @@
-"""Which past likes and skips, and which other signals, moved a score. Effects are in logits."""
+"""Which past likes and skips, and which other features, moved a score. Effects are in logits."""
 
 import copy
 from collections.abc import Callable
 
 import numpy as np
 
-from dayzero.base.arrays import Floats
-from dayzero.models.engagement.network.design import NetworkConfig
-from dayzero.models.engagement.network.paper import adapted_weights, history_shares
-from dayzero.models.engagement.parts import PARTS, leave_out
-from dayzero.models.engagement.state.tables import StateFeatures
+from dayzero.base.arrays import Floats, Rows
+from dayzero.models.engagement.feature_groups import FEATURE_GROUPS, leave_out
+from dayzero.models.engagement.network import paper
+from dayzero.models.engagement.network.network import HEADS, Network
+from dayzero.models.engagement.state.features import FeatureNames, StateFeatures
 from dayzero.models.interface import Reason
-from dayzero.models.neural.layers import Layers
 
 _CLASSES = ("skipped", "liked")
 
 
-def by_removal(logit: Callable[[StateFeatures], float], reading: StateFeatures, blank: StateFeatures) -> list[Reason]:
-    """Each effect is how much lower the logit is without that one part or that one past event."""
-
-    whole, reasons = logit(copy.deepcopy(reading)), []
-    for part in PARTS.values():
-        leave_out(part, changed := copy.deepcopy(reading), blank)
-        reasons.append(Reason(part.reason, 0, whole - logit(changed)))
-    for label, slot in np.argwhere(reading.history[0]).tolist():
-        changed, items = copy.deepcopy(reading), reading.history[0, label]
-        changed.history[0, label] = np.append(np.delete(items, slot), 0)
-        reasons.append(Reason(_CLASSES[label], int(items[slot]), whole - logit(changed)))
+def by_removal(
+    logit: Callable[[StateFeatures], float], names: FeatureNames, features: StateFeatures, blank: StateFeatures
+) -> list[Reason]:
+    """Each effect is how much lower the logit is without that one group or that one past event."""
+    whole = logit(copy.deepcopy(features))
+    reasons = []
+    for group in FEATURE_GROUPS.values():
+        changed = copy.deepcopy(features)
+        leave_out(group, names, changed, blank)
+        reasons.append(Reason(group.reason, 0, whole - logit(changed)))
+    history = features.history[0]
+    for label, slot in np.argwhere(history).tolist():
+        changed = copy.deepcopy(features)
+        changed.history[0, label] = np.append(np.delete(history[label], slot), 0)
+        reasons.append(Reason(_CLASSES[label], int(history[label, slot]), whole - logit(changed)))
     return reasons
 
 
-def lwa_terms(
-    net: Layers, design: NetworkConfig, vectors: Floats, item: int, reading: StateFeatures, logit: float
-) -> list[Reason]:
-    """Equation 5 is a sum with one term for each past event, so these add up to the logit exactly."""
-    history = reading.history[0]
-    shares = history_shares(net, design, reading.history)[0]
-    signs = adapted_weights(net, np.eye(2, dtype=np.float32))  # w0 and w1
-    terms = signs * shares / (shares.sum(axis=1, keepdims=True) + 1e-12) * (vectors[history] @ vectors[item])
-    events = [
-        Reason(_CLASSES[label], int(history[label, slot]), float(terms[label, slot]))
-        for label, slot in np.argwhere(history)
-    ]
-    return [Reason("the bias: the usual rate, and this user's", 0, logit - float(terms.sum())), *events]
+def is_additive(network: Network) -> bool:
+    """Whether `additive_terms` holds for it."""
+    return HEADS[network.config.head] is paper.lwa
+
+
+def additive_terms(network: Network, vectors: Floats, item: int, history: Rows, logit: float) -> list[Reason]:
+    """Equation 5 is a sum with one term for each event of the history [2, k], so these add up to the logit exactly."""
+    shares = paper.history_shares(network.layers, network.config, history[None])[0]
+    shares = shares / (shares.sum(axis=1, keepdims=True) + 1e-12)
+    class_weights = paper.adapted_weights(network.layers, np.eye(2, dtype=np.float32))  # w0 and w1
+    terms = class_weights * shares * (vectors[history] @ vectors[item])
+
+    reasons = [Reason("the bias: the usual rate, and this user's", 0, logit - float(terms.sum()))]
+    for label, slot in np.argwhere(history):
+        reasons.append(Reason(_CLASSES[label], int(history[label, slot]), float(terms[label, slot])))
+    return reasons

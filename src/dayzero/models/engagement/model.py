@@ -1,68 +1,75 @@
 """An engagement model in use: a predictor, State, and the vector F(t) of every item."""
 
-from typing import Any, Protocol, Self
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from dayzero.base.arrays import Array, Floats, Rows, Times, grown, prefixed, under
+from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, Times, grown, prefixed, under
 from dayzero.base.kernels import kernel
 from dayzero.base.log import Log, Queries, Query, Tokens
-from dayzero.models.engagement.baselines import Rate, Trees
-from dayzero.models.engagement.explanation import by_removal, lwa_terms
-from dayzero.models.engagement.network.design import Inputs, NetworkConfig, Sizes
-from dayzero.models.engagement.network.network import HEADS, Network
-from dayzero.models.engagement.settings import PAPER_MODELS, EngagementSettings
-from dayzero.models.engagement.shortlist import EXACT_UP_TO, Shortlist
-from dayzero.models.engagement.state.gaussian import chance
-from dayzero.models.engagement.state.state import Detail, State
-from dayzero.models.engagement.state.tables import StateFeatures
+from dayzero.models.engagement import explanation
+from dayzero.models.engagement.config import HeadInputs, ModelConfig
+from dayzero.models.engagement.network.network import Network
+from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.models.engagement.shortlist import Shortlist, is_worth_it
+from dayzero.models.engagement.state.features import StateFeatures
+from dayzero.models.engagement.state.gaussian import sigmoid
+from dayzero.models.engagement.state.state import State
 from dayzero.models.exhaustive import ExhaustiveScorer
 from dayzero.models.interface import Allowed, Reason, Scorer
 from dayzero.models.neural.bags import Bag
 
-_CHUNK = 4096  # rows whose activations fit in a core's cache
+_ROWS_AT_ONCE = 4096  # their activations fit in a core's cache
 
 
 class Predictor(Protocol):
-    design: NetworkConfig
+    """The weights: a network, trees, or none at all."""
 
-    def item_vectors(self, rows: Rows, tokens: Tokens) -> Floats: ...
-    def logits(self, vectors: Floats, inputs: Inputs) -> Floats: ...
+    config: ModelConfig
+
+    def item_vectors(self, rows: Rows, tokens: Bag) -> Floats: ...
+    def logits(self, vectors: Floats, inputs: HeadInputs) -> Floats: ...
     def forget(self, user: int) -> None: ...
-    def pack(self) -> dict[str, Array]: ...
+    def pack(self) -> Arrays: ...
 
 
-def state_needs(design: NetworkConfig) -> tuple[Detail, int]:
-    """How much of State a model reads, and its history size."""
-    name = design.name
-    detail: Detail = "learners" if name == "auto" else "user" if name in (*PAPER_MODELS, "user-rate") else "counts"
-    return detail, design.settings.history if name in ("auto", "trees", *PAPER_MODELS) else 0
+class Fitted(NamedTuple):
+    predictor: Predictor
+    base_logit: float = 0.0
+    """Added to all its logits."""
+    validation_losses: list[float] | None = None
 
 
 class EngagementModel:
-    def __init__(
-        self, predictor: Predictor, state: State, vectors: Floats, user_tokens: Bag, metadata: dict[str, Any]
-    ) -> None:
-        self.predictor, self.state, self.vectors, self.user_tokens = predictor, state, vectors, user_tokens
-        self.metadata, self._shortlist = metadata, Shortlist(state.tables.item_counts["total"].sum(axis=1))
-        self._offset = float(metadata["offset"])
-        self._users, self._items = len(user_tokens.index), len(vectors)
+    def __init__(self, fitted: Fitted, state: State, vectors: Floats, user_tokens: Bag) -> None:
+        self.predictor = fitted.predictor
+        self.state = state
+        self._fitted = fitted
+        self._vectors = vectors
+        self._user_tokens = user_tokens
+        self._users = len(user_tokens.index)
+        self._items = len(vectors)
+        self._shortlist = Shortlist(state.tables.item_counts["total"].sum(axis=1))
 
     def resize(self, users: int, items: int) -> None:
+        """Each table is copied whole before it is swapped in, so queries may go on meanwhile."""
         self.state.resize(users, items)
-        self.user_tokens = Bag(*(grown(part, users) for part in self.user_tokens))
-        self.vectors = grown(self.vectors, items)
-        self.vectors[self._items : items] = self.vectors[0]
-        self._users, self._items = users, items
+        self._user_tokens = Bag(grown(self._user_tokens.index, users), grown(self._user_tokens.weight, users))
+        self._vectors = grown(self._vectors, items)
+        self._vectors[self._items : items] = self._vectors[0]
+        self._users = users
+        self._items = items
 
     def set_items(self, rows: Rows, tokens: Tokens, published: Times) -> None:
         self.state.set_items(rows, tokens, published)
-        self.vectors[rows] = self.predictor.item_vectors(rows, tokens)
+        self._vectors[rows] = self.predictor.item_vectors(rows, Bag.of(tokens))
         self._shortlist.touch(rows, added=True)
 
     def set_users(self, rows: Rows, tokens: Tokens) -> None:
         self.state.set_users(rows, tokens)
-        self.user_tokens.index[rows], self.user_tokens.weight[rows] = tokens.index, tokens.weight
+        self._user_tokens.index[rows] = tokens.index
+        self._user_tokens.weight[rows] = tokens.weight
 
     def check(self, values: Floats) -> int | None:
         """Any label will do."""
@@ -71,111 +78,116 @@ class EngagementModel:
         self.state.update(log)
         self._shortlist.touch(log.item)
 
-    def score(self, queries: Queries) -> Floats:
-        return _chances(self._offset, self.logits(queries))
-
-    def logits(self, queries: Queries) -> Floats:
-        if len(queries.item) <= _CHUNK:
-            return self._logits(queries, self.state.read(queries))
-        chunks = (slice(start, start + _CHUNK) for start in range(0, len(queries.item), _CHUNK))
-        return np.concatenate([self.logits(queries.take(rows)) for rows in chunks])
-
-    def replay(self, log: Log, queries: Queries) -> Floats:
-        scores = np.zeros(len(queries.item), np.float32)
-        for rows, reading in self.state.replay(log, queries):
-            scores[rows] = _chances(self._offset, self._logits(queries.take(rows), reading))
-        self._shortlist.touch(log.item)
-        return scores
-
-    def scorer(self, query: Query) -> Scorer:
-        return _ShortlistScorer(self, query)
-
-    def retrieve(self, asker: Queries, allowed: Array, k: int) -> Rows:
-        def logits(rows: Rows) -> Floats:
-            return self.logits(asker._replace(item=rows))
-
-        def describe(rows: Rows) -> Floats:
-            columns = np.hstack([self.vectors[rows], self.state.describe_items(rows, asker.time)])
-            return np.pad(columns, ((0, 0), (0, -columns.shape[1] % 32)))  # whole SIMD registers
-
-        if np.count_nonzero(allowed) <= EXACT_UP_TO + 20 * k or self.predictor.design.name == "user-rate":
-            return np.flatnonzero(allowed).astype(np.int32)
-        rows, found = self._shortlist.search(allowed, k, describe, logits)
-        return rows[np.sort(np.argsort(-found, kind="stable")[:k])]
-
-    def explain(self, query: Queries) -> list[Reason]:
-        def logit(reading: StateFeatures) -> float:
-            return float(self._logits(query, reading)[0] + self._offset)
-
-        reading, predictor = self.state.read(query), self.predictor
-        if isinstance(predictor, Network) and predictor.design.name == "lwa":
-            return lwa_terms(predictor.layers, predictor.design, self.vectors, query.item[0], reading, logit(reading))
-        return by_removal(logit, reading, self.state.read(query._replace(user=query.user * 0, item=query.item * 0)))
-
-    def embed(self, rows: Rows) -> Floats:
-        return self.vectors[rows]
-
-    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
-        asker = Queries(np.array([user], np.int32), np.zeros(1, np.int32), np.array([time]), Tokens.blank(1))
-        history = self.state.read(asker).history[0]
-        return history[history != 0], np.nonzero(history)[0].astype(np.float32)
+    def retract(self, skips: Log) -> None:
+        self.state.retract(skips)
+        self._shortlist.touch(skips.item)
 
     def release(self, rows: Rows) -> Rows:
-        rows = self.state.release(rows[rows >= self.predictor.design.sizes.items])  # training rows may have weights
-        self.vectors[rows] = self.vectors[0]
-        self._shortlist.touch(rows)
-        return rows
-
-    def _logits(self, queries: Queries, reading: StateFeatures) -> Floats:
-        user = queries.user
-        user_tokens = Bag(self.user_tokens.index.take(user, axis=0), self.user_tokens.weight.take(user, axis=0))
-        context = Bag(queries.context.index, queries.context.weight)
-        inputs = Inputs(queries.item, *reading, user, user_tokens, context)
-        return self.predictor.logits(self.vectors, inputs)
+        added_since_fit = rows[rows >= self.predictor.config.sizes.items]  # the others may have weights
+        released = self.state.release(added_since_fit)
+        self._vectors[released] = self._vectors[0]
+        self._shortlist.touch(released)
+        return released
 
     def forget(self, user: int) -> None:
         self.state.forget(user)
         self.predictor.forget(user)
-        for part in self.user_tokens:
-            part[user] = 0
+        self._user_tokens.index[user] = 0
+        self._user_tokens.weight[user] = 0
 
-    def describe(self) -> dict[str, Any]:
-        design = self.predictor.design
-        weights = sum(array.size for array in self.predictor.pack().values())
-        return {"settings": design.settings.model_dump(mode="json"), "weights": weights, **self.metadata}
+    def score(self, queries: Queries) -> Floats:
+        return _probabilities(self._fitted.base_logit, self._read_logits(queries))
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        design = self.predictor.design
+    def replay(self, log: Log, queries: Queries) -> Floats:
+        scores = np.zeros(len(queries.item), np.float32)
+        for rows, features in self.state.replay(log, queries):
+            scores[rows] = _probabilities(self._fitted.base_logit, self._logits(queries.take(rows), features))
+        self._shortlist.touch(log.item)
+        return scores
+
+    def _read_logits(self, queries: Queries) -> Floats:
+        size = len(queries.item)
+        if size <= _ROWS_AT_ONCE:
+            return self._logits(queries, self.state.read(queries))
+        parts = (queries.take(slice(start, start + _ROWS_AT_ONCE)) for start in range(0, size, _ROWS_AT_ONCE))
+        return np.concatenate([self._read_logits(part) for part in parts])
+
+    def _logits(self, queries: Queries, features: StateFeatures) -> Floats:
+        user_tokens = self._user_tokens.take(queries.user)
+        inputs = HeadInputs.of(queries.user, queries.item, features, user_tokens, Bag.of(queries.context))
+        return self.predictor.logits(self._vectors, inputs)
+
+    def scorer(self, query: Query) -> Scorer:
+        return _ShortlistScorer(self, query)
+
+    def retrieve(self, query: Query, allowed: Array, k: int) -> Rows:
+        """The best k of a large catalogue, or all of a small one."""
+        tells_items_apart = self._vectors.shape[1] or self.state.features.pair
+        if not (tells_items_apart and is_worth_it(allowed, k)):
+            return np.flatnonzero(allowed).astype(np.int32)
+
+        def describe(rows: Rows) -> Floats:
+            return np.hstack([self._vectors[rows], self.state.describe_items(rows, query.time)])
+
+        return self._shortlist.search(allowed, k, describe, lambda rows: self._read_logits(query.pairs(rows)))
+
+    def explain(self, query: Queries) -> list[Reason]:
+        def logit(features: StateFeatures) -> float:
+            return float(self._logits(query, features)[0] + self._fitted.base_logit)
+
+        features = self.state.read(query)
+        if isinstance(self.predictor, Network) and explanation.is_additive(self.predictor):
+            history = features.history[0]
+            return explanation.additive_terms(self.predictor, self._vectors, query.item[0], history, logit(features))
+        nobody = np.zeros(1, np.int32)
+        blank = self.state.read(query._replace(user=nobody, item=nobody))
+        return explanation.by_removal(logit, self.state.features, features, blank)
+
+    def embed(self, rows: Rows) -> Floats:
+        return self._vectors[rows]
+
+    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+        asker = Query(user, time, Tokens.blank(1)).pairs(np.zeros(1, np.int32))
+        history = self.state.read(asker).history[0]
+        labels, slots = np.nonzero(history)
+        return history[labels, slots], labels.astype(np.float32)
+
+    def describe(self) -> Metadata:
+        described = {
+            "settings": self.predictor.config.settings.model_dump(mode="json"),
+            "weights": sum(array.size for array in self.predictor.pack().values()),
+            "offset": self._fitted.base_logit,
+        }
+        if self._fitted.validation_losses is not None:
+            described["validation_loss"] = self._fitted.validation_losses
+        return described
+
+    def pack(self) -> Packed:
+        state, state_arrays = self.state.pack(self._users, self._items)
         metadata = {
-            "name": design.name,
-            "settings": design.settings.model_dump(mode="json"),
-            "sizes": design.sizes._asdict(),
-            "likes_only": design.likes_only,
-            "facts": self.metadata,
+            "config": self.predictor.config.pack(),
+            "state": state,
+            "base_logit": self._fitted.base_logit,
+            "validation_losses": self._fitted.validation_losses,
         }
-        return metadata, {
-            "vectors": self.vectors[: self._items],
-            "user_index": self.user_tokens.index[: self._users],
-            "user_weight": self.user_tokens.weight[: self._users],
-            **prefixed("predictor", self.predictor.pack()),
-            **prefixed("state", self.state.pack(self._users, self._items)),
+        arrays = {
+            "item_vectors": self._vectors[: self._items],
+            "user_token_index": self._user_tokens.index[: self._users],
+            "user_token_weight": self._user_tokens.weight[: self._users],
         }
+        return metadata, arrays | prefixed("predictor", self.predictor.pack()) | prefixed("state", state_arrays)
 
     @classmethod
-    def unpack(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        design = NetworkConfig(
-            metadata["name"],
-            EngagementSettings(**metadata["settings"]),
-            Sizes(**metadata["sizes"]),
-            metadata["likes_only"],
-        )
-        kind = Network if design.name in HEADS else Trees if design.name == "trees" else Rate
+    def unpack(
+        cls, unpack_predictor: Callable[[ModelConfig, Arrays], Predictor], metadata: Metadata, arrays: Arrays
+    ) -> Self:
+        config = ModelConfig.unpack(metadata["config"], EngagementSettings)
+        predictor = unpack_predictor(config, under("predictor", arrays))
         return cls(
-            kind.unpack(design, under("predictor", arrays)),
-            State.unpack(under("state", arrays), *state_needs(design)),
-            arrays["vectors"],
-            Bag(arrays["user_index"], arrays["user_weight"]),
-            metadata["facts"],
+            Fitted(predictor, metadata["base_logit"], metadata["validation_losses"]),
+            State.unpack(metadata["state"], under("state", arrays), config.features, config.settings.history),
+            arrays["item_vectors"],
+            Bag(arrays["user_token_index"], arrays["user_token_weight"]),
         )
 
 
@@ -183,12 +195,12 @@ class _ShortlistScorer(ExhaustiveScorer):
     _model: EngagementModel
 
     def retrieve(self, allowed: Allowed, k: int) -> Rows:
-        return self._model.retrieve(self._query.pairs(np.zeros(0, np.int32)), allowed.mask(), k)
+        return self._model.retrieve(self._query, allowed.mask(), k)
 
 
 @kernel
-def _chances(offset: float, logits: Floats) -> Floats:
+def _probabilities(base_logit: float, logits: Floats) -> Floats:
     out = np.empty(len(logits), np.float32)
     for row in range(len(logits)):
-        out[row] = chance(offset + logits[row])
+        out[row] = sigmoid(base_logit + logits[row])
     return out

@@ -7,9 +7,8 @@ from pydantic import Field
 from dayzero.base.settings import Duration, Settings
 
 PAPER_MODELS = ("lwa", "lwa-star", "nlba")
-CHEAP_BASELINES = ("popular", "user-rate")
 NETWORKS = ("auto", *PAPER_MODELS, "base", "mf", "mf-deep")
-MODELS = (*NETWORKS, *CHEAP_BASELINES, "trees")
+MODELS = (*NETWORKS, "popular", "user-rate", "trees")
 
 
 class EngagementSettings(Settings):

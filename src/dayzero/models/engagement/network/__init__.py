@@ -1,1 +1,1 @@
-"""The networks: written once, trained with PyTorch and served with NumPy."""
+"""The item network and the heads, over the layers of `models.neural`."""

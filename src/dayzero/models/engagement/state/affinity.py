@@ -11,52 +11,71 @@ import numpy as np
 from dayzero.base.arrays import Array, Floats
 from dayzero.base.kernels import step
 from dayzero.models.engagement.state.gaussian import logistic_step, variance_after
-from dayzero.models.engagement.state.memory import ENTRY_HEAD, claim, find
+from dayzero.models.engagement.state.hash_table import ENTRY_HEAD, claim, find
 
-AFFINITY = np.dtype([*ENTRY_HEAD, ("count", np.uint16), ("trend", np.int16), ("weight", np.float32)])
-GROUPS = ("context", "text", "tags", "category", "number", "kin", "close_kin", "twin", "repeat")
-"""Tokens are pooled by kind. Three are families of similar texts, and `repeat` is the item itself."""
-KIN, _NUMBER = GROUPS.index("kin"), GROUPS.index("number")
-SIGNALS = tuple(f"{group}_{what}" for group in GROUPS for what in ("weight", "evidence", "trend"))
+ENTRY = np.dtype([*ENTRY_HEAD, ("count", np.uint16), ("trend", np.int16), ("weight", np.float32)])
+"""Its owner is the user's serial number."""
 
-_VARIANCE, _FLOOR = 0.3, 0.04
-_TREND_RATE, _TREND_UNIT = 0.4, 32_000
+GROUPS = ("context", "text", "tags", "category", "number", "minhash_2", "minhash_4", "minhash_10", "repeat")
+"""Tokens are pooled by kind. MinHash bands go by their size, and `repeat` is the item itself."""
+CONTEXT = GROUPS.index("context")
+_NUMBER = GROUPS.index("number")
+FIRST_MINHASH = GROUPS.index("minhash_2")
+REPEAT = GROUPS.index("repeat")
+
+_OF_EACH_GROUP = ("weight", "evidence", "trend")
+FEATURES = tuple(f"{group}_{what}" for group in GROUPS for what in _OF_EACH_GROUP)
+_GROUP_WIDTH = len(_OF_EACH_GROUP)
+_WEIGHT = _OF_EACH_GROUP.index("weight")
+_EVIDENCE = _OF_EACH_GROUP.index("evidence")
+_TREND = _OF_EACH_GROUP.index("trend")
+
+_VARIANCE = 0.3
+_FLOOR = 0.04
+_TREND_RATE = 0.4
+_TREND_UNIT = 32_000  # stands for 1 in an entry's whole number
+_PRIOR_EVIDENCE = 0.3
+_MOST_COUNTED = 65_535
 
 
 @step
 def read(table: Array, owner: int, key: Array, value: Floats, group: Array, out: Floats) -> float:
-    """Write `SIGNALS` to zeroed `out`, and return the user's correction to the logit.
+    """Write `FEATURES` to zeroed `out`, and return the user's correction to the logit.
 
     A token that the user has met less often says more about an item, so it counts for more in the trend.
     """
     for token in range(len(key)):
-        entry, at = find(table, owner, key[token]), np.uint8(3 * group[token])
+        entry = find(table, owner, key[token])
         if entry.count:
             # A number's share of a bin fades out smoothly, so that close numbers get close scores.
-            rarity = (abs(value[token]) if group[token] == _NUMBER else np.float32(1)) / math.sqrt(
-                np.float32(entry.count)
-            )
-            out[at] += entry.weight * value[token]
-            out[at + 1] += rarity
-            out[at + 2] += rarity * np.float32(entry.trend)
-    logit = 0.0
-    for first in range(0, len(SIGNALS), 3):
-        logit += out[first]
-        out[first + 2] /= (out[first + 1] + 0.3) * _TREND_UNIT
-    return logit
+            share = abs(value[token]) if group[token] == _NUMBER else np.float32(1)
+            rarity = share / math.sqrt(np.float32(entry.count))
+            first = np.uint8(_GROUP_WIDTH * group[token])
+            out[first + _WEIGHT] += entry.weight * value[token]
+            out[first + _EVIDENCE] += rarity
+            out[first + _TREND] += rarity * np.float32(entry.trend)
+    correction = 0.0
+    for start in range(0, len(FEATURES), _GROUP_WIDTH):
+        correction += out[start + _WEIGHT]
+        out[start + _TREND] /= (out[start + _EVIDENCE] + _PRIOR_EVIDENCE) * _TREND_UNIT
+    return correction
 
 
 @step
 def update(table: Array, owner: int, key: Array, value: Floats, offset: float, label: int) -> None:
     """Correct the user's weights for what the logit `offset` missed."""
-    logit, variance = offset, 0.0
+    logit = offset
+    variance = 0.0
     for token in range(len(key)):
         entry = find(table, owner, key[token])
         logit += entry.weight * value[token]
         variance += variance_after(entry.count, value[token], _VARIANCE, _FLOOR) * value[token] ** 2
     slope, _ = logistic_step(logit, variance, label)
+    target = (2 * label - 1) * _TREND_UNIT
     for token in range(len(key)):
         entry = claim(table, owner, key[token])
-        entry.weight += variance_after(entry.count, value[token], _VARIANCE, _FLOOR) * value[token] * slope
-        entry.count = min(entry.count + 1, 65535)
-        entry.trend += int(max(_TREND_RATE, 1 / entry.count) * ((2 * label - 1) * _TREND_UNIT - entry.trend))
+        gain = variance_after(entry.count, value[token], _VARIANCE, _FLOOR) * value[token]
+        entry.weight += gain * slope
+        entry.count = min(entry.count + 1, _MOST_COUNTED)
+        rate = max(_TREND_RATE, 1 / entry.count)
+        entry.trend += int(rate * (target - entry.trend))

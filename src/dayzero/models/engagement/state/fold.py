@@ -1,129 +1,172 @@
 """The two operations on State, `read` and `update`, and the replay that interleaves them."""
 
-from typing import Any
-
-from dayzero.base.arrays import Floats
+from dayzero.base.arrays import Array, Floats
 from dayzero.base.hash_rng import scramble
 from dayzero.base.kernels import kernel, step
 from dayzero.base.log import Log, Queries
 from dayzero.base.units import NEVER
-from dayzero.models.engagement.state import beliefs, counts, learners
-from dayzero.models.engagement.state.gaussian import nudge
-from dayzero.models.engagement.state.history import read_history, update_history
+from dayzero.models.engagement.state import counts, history, learners
+from dayzero.models.engagement.state.counts import SKIP
+from dayzero.models.engagement.state.features import ALL_FEATURES, PAIR_LEARNERS, USER_LEARNERS, StateFeatures
 from dayzero.models.engagement.state.learners import Scratch
-from dayzero.models.engagement.state.tables import ITEM_SIGNALS, StateFeatures, Tables
+from dayzero.models.engagement.state.tables import Tables
 
-_COUNTS, _ITEM = len(counts.SIGNALS), len(ITEM_SIGNALS)
+_USER_COUNTS = ALL_FEATURES.user.index(f"user_{counts.FEATURES[0]}")
+_USER_LEARNERS = ALL_FEATURES.user.index(USER_LEARNERS[0])
+_ITEM_AGE = ALL_FEATURES.pair.index("item_age")
+_ITEM_COUNTS = ALL_FEATURES.pair.index(f"item_{counts.FEATURES[0]}")
+_PAIR_LEARNERS = ALL_FEATURES.pair.index(PAIR_LEARNERS[0])
+_PREFETCH_AHEAD = 2  # rows
+
+
+@step
+def _item_age(tables: Tables, item: int, time: int) -> float:
+    """Log seconds since the item's publication, or else since its first event."""
+    born = tables.item_published[item]
+    if born == NEVER:
+        born = tables.item_counts[item].first if tables.item_counts[item].serial else time
+    return counts.log_seconds(time - born)
 
 
 @step
 def _read_user(tables: Tables, user: int, time: int, out: StateFeatures, row: int) -> None:
-    world, tally = tables.world[0], tables.user_counts[user]
-    counts.read_counts(tally, time, world.half_lives, world.odds, out.user[row])
-    if world.learning:
-        learners.read_user(tables, user, out.user[row, _COUNTS:])
-    for label in range(2):
-        seed = scramble(world.seed + tally.serial, tally.total[label])
-        items, times = tables.user_history[user, label], tables.user_history_times[user, label]
-        read_history(items, times, time - world.window, seed, out.history[row, label])
-
-
-@step
-def _age(tables: Tables, item: int, time: int) -> float:
-    """Log seconds since the item's publication, or else since its first event."""
-    tally, published = tables.item_counts[item], tables.item_published[item]
-    return counts.log_seconds(time - (published if published != NEVER else tally.first if tally.serial else time))
+    constants = tables.constants[0]
+    own = tables.user_counts[user]
+    counts.read(own, time, constants.half_lives, constants.usual_odds, out.user[row, _USER_COUNTS:])
+    if constants.has_learners:
+        learners.read_user(tables, user, out.user[row, _USER_LEARNERS:])
+    if constants.history_pool:
+        for label in range(2):
+            items = tables.user_history[user, label, : constants.history_pool]
+            times = tables.user_history_times[user, label]
+            seed = scramble(constants.seed + own.serial, own.total[label])
+            history.read(items, times, time - constants.window, seed, out.history[row, label])
 
 
 @step
 def _read_item(tables: Tables, item: int, time: int, out: Floats) -> None:
-    world = tables.world[0]
-    out[0] = _age(tables, item, time)
-    counts.read_counts(tables.item_counts[item], time, world.half_lives, world.odds, out[1:])
+    constants = tables.constants[0]
+    out[_ITEM_AGE] = _item_age(tables, item, time)
+    counts.read(tables.item_counts[item], time, constants.half_lives, constants.usual_odds, out[_ITEM_COUNTS:])
 
 
 @step
 def read(tables: Tables, queries: Queries, start: int, stop: int, scratch: Scratch, out: StateFeatures) -> None:
     """Write what is known now about these queries to zeroed `out`."""
-    offset, learning = 0.0, tables.world[0].learning
+    has_learners = tables.constants[0].has_learners
+    offset = 0.0
     for row in range(start, stop):
-        asker = min(row, len(queries.user) - 1)
-        user, item, time = queries.user[asker], queries.item[row], queries.time[asker]
+        asker = min(row, len(queries.user) - 1)  # queries may share one user, moment and context
+        user = queries.user[asker]
+        time = queries.time[asker]
+        item = queries.item[row]
         if asker == row:
             _read_user(tables, user, time, out, row)
-            offset = learners.user_offset(tables, user, scratch) if learning else 0.0
+            offset = learners.user_offset(tables, user, scratch) if has_learners else 0.0
         if out.pair.shape[1]:
             _read_item(tables, item, time, out.pair[row])
-        if learning:
-            learners.expect_item(tables, queries.item[min(row + 2, len(queries.item) - 1)])
-            learners.read(tables, user, offset, item, queries.context, asker, scratch, out.pair[row, _ITEM:])
+        if has_learners:
+            coming = min(row + _PREFETCH_AHEAD, len(queries.item) - 1)
+            learners.prefetch_item(tables, queries.item[coming])
+            learners.read(tables, user, offset, item, queries.context, asker, scratch, out.pair[row, _PAIR_LEARNERS:])
 
 
 @step
 def _enrol(tables: Tables, user: int, item: int, time: int) -> None:
     """Start the records of a user or an item at its first event."""
-    world = tables.world[0]
+    totals = tables.totals[0]
+    has_learners = tables.constants[0].has_learners
     if not tables.user_counts[user].serial:
-        world.users += 1
-        _start(tables.user_counts[user], world.users, time)
-        if world.learning:
-            seed = scramble(world.seed, world.users)
-            tables.user_taste[user] = tables.user_taste[0]
-            nudge(tables.user_taste[user], 0, seed)
-            tables.user_beliefs[user] = tables.user_beliefs[0]
-            beliefs.start_user(tables.user_beliefs[user], seed)
+        totals.users += 1
+        counts.start(tables.user_counts[user], totals.users, time)
+        if has_learners:
+            learners.start_user(tables, user)
     if not tables.item_counts[item].serial:
-        world.items += 1
-        _start(tables.item_counts[item], world.items, time)
-        if world.learning:
-            tables.item_beliefs[item] = tables.item_beliefs[0]
+        totals.items += 1
+        counts.start(tables.item_counts[item], totals.items, time)
+        if has_learners:
+            learners.start_item(tables, item)
 
 
 @step
-def _start(tally: Any, serial: int, time: int) -> None:
-    tally.serial, tally.first, tally.last = serial, time, time
+def _sample_negative(tables: Tables, item: int) -> int:
+    """Something else that was liked lately, or 0. The item then joins the recent likes."""
+    events = tables.totals[0].events
+    recent = tables.recent_likes
+    filled = max(min(events, len(recent)), 1)
+    negative = recent[scramble(tables.constants[0].seed, events) % filled]
+    recent[events % len(recent)] = item
+    return negative if negative != item and tables.item_counts[negative].serial else 0
 
 
 @step
-def _rival(tables: Tables, item: int) -> int:
-    """With no skips in the log, the learners set each like against something that others liked lately."""
-    world, recent = tables.world[0], tables.recent_likes
-    rival = recent[scramble(world.seed, world.events) % max(min(world.events, len(recent)), 1)]
-    recent[world.events % len(recent)] = item
-    return rival if rival != item and tables.item_counts[rival].serial else 0
+def _teach(tables: Tables, log: Log, row: int, scratch: Scratch) -> float:
+    """Update the learners, and return their forecast. With likes only, they first learn a negative as a skip."""
+    negative = _sample_negative(tables, log.item[row]) if tables.constants[0].likes_only else 0
+    forecast = 0.0
+    for is_event in range(0 if negative else 1, 2):  # one call site, as each is compiled in full
+        item = log.item[row] if is_event else negative
+        label = int(log.value[row]) if is_event else SKIP
+        age = _item_age(tables, item, log.time[row])
+        forecast = learners.update(tables, log.user[row], item, age, label, log.context, row, scratch)
+    return forecast
 
 
 @step
 def update(tables: Tables, log: Log, row: int, scratch: Scratch) -> None:
     """Fold one event."""
-    world, user, item, time, label = (tables.world[0], log.user[row], log.item[row], log.time[row], int(log.value[row]))
+    constants = tables.constants[0]
+    user = log.user[row]
+    item = log.item[row]
+    time = log.time[row]
+    label = int(log.value[row])
+    if constants.likes_only and label == SKIP:
+        return
     _enrol(tables, user, item, time)
-    forecast = world.odds / (1 + world.odds)
-    if world.learning:
-        rival = _rival(tables, item) if world.likes_only else 0
-        for turn in range(0 if rival else 1, 2):  # one call site, as each is compiled in full
-            lesson, outcome = item if turn else rival, label * turn
-            age = _age(tables, lesson, time)
-            forecast = learners.update(tables, user, lesson, age, outcome, log.context, row, scratch)
-    tally = tables.user_counts[user]
-    counts.update_counts(tally, time, label, forecast, world.half_lives)
-    counts.update_counts(tables.item_counts[item], time, label, forecast, world.half_lives)
-    items, times = tables.user_history[user, label], tables.user_history_times[user, label]
-    seed = scramble(world.seed + tally.serial, label)
-    update_history(items, times, item, time, world.reservoir, tally.total[label], seed)
-    world.events += 1
+    if constants.has_learners:
+        forecast = _teach(tables, log, row, scratch)
+    else:
+        forecast = constants.usual_odds / (1 + constants.usual_odds)
+
+    own = tables.user_counts[user]
+    counts.update(own, time, label, forecast, constants.half_lives)
+    counts.update(tables.item_counts[item], time, label, forecast, constants.half_lives)
+    if constants.history_pool:
+        items = tables.user_history[user, label]
+        times = tables.user_history_times[user, label]
+        seed = scramble(constants.seed + own.serial, label)
+        history.update(items, times, item, time, constants.reservoir, own.total[label], seed)
+    tables.totals[0].events += 1
 
 
 @kernel
-def replay(tables: Tables, log: Log, queries: Queries, out: StateFeatures) -> None:
-    """Fold the whole log. Each query, in time order, is read after the events known strictly before it."""
-    scratch, asked = learners.new_scratch(tables, queries.context), 0
-    for row in range(len(log.user)):
+def replay(tables: Tables, log: Log, queries: Queries, known: Array, out: StateFeatures) -> None:
+    """Fold the whole log, and read each query after as many events as `known` gives it. With no events, read all."""
+    scratch = learners.new_scratch(tables, queries.context)
+    events = len(log.user)
+    asked = 0
+    for row in range(events + 1):
         due = asked
-        learners.expect_user(tables, log.user[min(row + 2, len(log.user) - 1)])
-        while due < len(queries.item) and queries.time[due] <= log.known_at[row]:
+        while due < len(queries.item) and (row == events or known[due] <= row):
             due += 1
         read(tables, queries, asked, due, scratch, out)
-        update(tables, log, row, scratch)
         asked = due
-    read(tables, queries, asked, len(queries.item), scratch, out)
+        if row < events:
+            learners.prefetch_user(tables, log.user[min(row + _PREFETCH_AHEAD, events - 1)])
+            update(tables, log, row, scratch)
+
+
+@kernel
+def retract(tables: Tables, skips: Log) -> None:
+    """Take skips out of the counts and the history. The learners cannot be rewound."""
+    constants = tables.constants[0]
+    for row in range(len(skips.user)):
+        user = skips.user[row]
+        item = skips.item[row]
+        time = skips.time[row]
+        if not tables.user_counts[user].total[SKIP]:  # as when the user was forgotten since
+            continue
+        counts.retract_skip(tables.user_counts[user], time, constants.half_lives)
+        counts.retract_skip(tables.item_counts[item], time, constants.half_lives)
+        if constants.history_pool:
+            history.remove(tables.user_history[user, SKIP], tables.user_history_times[user, SKIP], item, time)

@@ -11,7 +11,7 @@ from dayzero.base.kernels import step
 
 SIZE = 8
 _CURVATURE = 0.2  # p (1 - p) of a typical event
-_NUDGE = 0.4
+_JITTER = 0.4
 
 
 def gaussian(size: int) -> np.dtype[Any]:
@@ -26,7 +26,7 @@ GAUSSIAN = gaussian(SIZE)
 
 
 @step
-def chance(logit: float) -> float:
+def sigmoid(logit: float) -> float:
     return 1 / (1 + math.exp(min(-logit, 60.0)))
 
 
@@ -37,7 +37,7 @@ def logistic_step(mean: float, variance: float, label: int) -> tuple[float, floa
     A weight whose covariance with the logit is s moves by s * slope, and its variance falls by s * s * curvature.
     """
     scale = 1 / math.sqrt(1 + math.pi / 8 * variance)
-    forecast = chance(mean * scale)
+    forecast = sigmoid(mean * scale)
     return scale * (label - forecast), scale * scale * forecast * (1 - forecast)
 
 
@@ -48,9 +48,9 @@ def variance_after(count: int, value: float, prior: float, floor: float) -> floa
 
 
 @step
-def spread(belief: Any, regressors: Floats, out: Floats) -> float:
+def project(belief: Any, regressors: Floats, out: Floats) -> float:
     """Write each dimension's covariance with `belief . regressors`, and return that product's variance."""
-    size, variance = len(belief.mean), np.float32(0)
+    size = len(belief.mean)
     for row in range(size):
         out[row] = belief.covariance[0, row] * regressors[row]
     for apart in range(1, size // 2 + 1):
@@ -60,6 +60,7 @@ def spread(belief: Any, regressors: Floats, out: Floats) -> float:
         for row in range(size):
             before = (row + size - apart) % size
             out[row] += belief.covariance[apart, before] * regressors[before]
+    variance = np.float32(0)
     for row in range(size):
         variance += out[row] * regressors[row]
     return max(float(variance), 0.0)
@@ -67,6 +68,7 @@ def spread(belief: Any, regressors: Floats, out: Floats) -> float:
 
 @step
 def absorb(belief: Any, covariances: Floats, slope: float, curvature: float) -> None:
+    """Take a `logistic_step`, given the covariances that `project` wrote."""
     size = len(belief.mean)
     for row in range(size):
         belief.mean[row] += covariances[row] * np.float32(slope)
@@ -78,13 +80,13 @@ def absorb(belief: Any, covariances: Floats, slope: float, curvature: float) -> 
 
 @step
 def drift(belief: Any, dimension: int, amount: float) -> None:
-    """Tastes change, so doubt grows a little with each event, but not without limit."""
+    """Tastes change, so the variance grows a little with each event, but not without limit."""
     if belief.covariance[0, dimension] < 1:
         belief.covariance[0, dimension] += amount
 
 
 @step
-def nudge(belief: Any, first: int, seed: int) -> None:
+def jitter(belief: Any, first: int, seed: int) -> None:
     """Factors that all start at 0 would stay there, so a new user's start a little off it."""
     for factor in range(first, SIZE):
-        belief.mean[factor] = _NUDGE * (uniform(seed, factor) - 0.5)
+        belief.mean[factor] = _JITTER * (uniform(seed, factor) - 0.5)

@@ -1,21 +1,32 @@
-"""The online learners together: token weights, then beliefs on top of them, then tastes and affinities."""
+"""The online learners together: token weights, then factors on top of them, then tastes and affinities."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows
+from dayzero.base.hash_rng import scramble
 from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.base.log import Tokens
-from dayzero.models.engagement.state import affinity, beliefs, lexicon
-from dayzero.models.engagement.state.gaussian import SIZE, chance
-from dayzero.models.engagement.state.memory import expect
-from dayzero.models.engagement.state.tables import DIET, LEARNER_SIGNALS, Tables
+from dayzero.models.engagement.state import affinity, exposure, online_factors, token_model
+from dayzero.models.engagement.state.counts import LIKE, SKIP, log_count
+from dayzero.models.engagement.state.features import PAIR_LEARNERS, USER_LEARNERS
+from dayzero.models.engagement.state.gaussian import SIZE, jitter, sigmoid
+from dayzero.models.engagement.state.hash_table import prefetch_keys
+from dayzero.models.engagement.state.tables import Tables
 
-_BELIEFS, _AFFINITY = (LEARNER_SIGNALS.index(part.SIGNALS[0]) for part in (beliefs, affinity))
-_CONTEXT, _REPEAT = affinity.GROUPS.index("context"), affinity.GROUPS.index("repeat")
-_BIAS_RATE, _FAME_RATE, _DIET_RATE = 0.005, 0.0002, 0.05
+_EXPOSURE = USER_LEARNERS.index(exposure.FEATURES[0])
+_USER_FACTORS = USER_LEARNERS.index(online_factors.USER_FEATURES[0])
+
+_TOKEN_LOGIT = PAIR_LEARNERS.index("token_logit")
+_TASTE_MATCH = PAIR_LEARNERS.index("taste_match")
+_TASTE_LOGIT = PAIR_LEARNERS.index("taste_logit")
+_AFFINITY_LOGIT = PAIR_LEARNERS.index("affinity_logit")
+_FACTORS = PAIR_LEARNERS.index(online_factors.FEATURES[0])
+_AFFINITIES = PAIR_LEARNERS.index(affinity.FEATURES[0])
+
+_BIAS_RATE = 0.005
+_USUAL_RATE = 0.0002  # of the running means of popularity and age
 
 
 class Scratch(NamedTuple):
@@ -31,140 +42,183 @@ class Scratch(NamedTuple):
 @kernel
 def new_scratch(tables: Tables, context: Tokens) -> Scratch:
     most = tables.item_tokens.shape[1] + context.key.shape[1] + 1
-    key, value, group = np.zeros(most, np.uint32), np.zeros(most, np.float32), np.zeros(most, np.uint8)
-    return Scratch(key, value, group, np.zeros(SIZE, np.float32), np.zeros((2, SIZE), np.float32))
+    return Scratch(
+        key=np.zeros(most, np.uint32),
+        value=np.zeros(most, np.float32),
+        group=np.zeros(most, np.uint8),
+        factors=np.zeros(SIZE, np.float32),
+        work=np.zeros((2, SIZE), np.float32),
+    )
+
+
+@step
+def _put(out: Scratch, size: int, key: int, value: float, group: int) -> int:
+    """Add a token unless its key is 0. Returns how many there then are."""
+    out.key[size] = key
+    out.value[size] = value
+    out.group[size] = group
+    return size + (key != 0)
 
 
 @step
 def _gather(tables: Tables, owner: int, item: int, context: Tokens, row: int, out: Scratch) -> tuple[int, int]:
-    """Collect an impression's tokens. Returns how many are in the lexicon (they come first), and how many in all."""
+    """Collect an impression's tokens. Returns how many the token model shares (they come first), and all."""
     size = 0
     for slot in range(context.key.shape[1]):
-        out.key[size], out.value[size], out.group[size] = (context.key[row, slot], context.weight[row, slot], _CONTEXT)
-        size += context.key[row, slot] != 0
+        size = _put(out, size, context.key[row, slot], context.weight[row, slot], affinity.CONTEXT)
     for slot in range(tables.item_tokens.shape[1]):
         token = tables.item_tokens[item, slot]
         if not token.key:
             break
-        out.key[size], out.value[size], out.group[size] = token.key, token.value, token.group
-        size += 1
+        size = _put(out, size, token.key, token.value, token.group)
     shared = size
-    while shared and out.group[shared - 1] >= affinity.KIN:
+    while shared and out.group[shared - 1] >= affinity.FIRST_MINHASH:
         shared -= 1
-    serial = tables.item_counts[item].serial
-    out.key[size], out.value[size], out.group[size] = serial, 1, _REPEAT
-    size += serial != 0
-    expect(tables.lexicon, lexicon.EVERYONE, out.key[:shared])
-    expect(tables.affinities, owner, out.key[: size if owner else 0])
+    size = _put(out, size, tables.item_counts[item].serial, np.float32(1), affinity.REPEAT)
+
+    prefetch_keys(tables.token_model, token_model.EVERYONE, out.key[:shared])
+    prefetch_keys(tables.affinities, owner, out.key[: size if owner else 0])
     return shared, size
 
 
 @step
 def user_offset(tables: Tables, user: int, scratch: Scratch) -> float:
     """The overall bias, and the weights of the user's own features."""
-    weight, _ = lexicon.look_up(tables.lexicon, tables.user_key[user], tables.user_value[user], scratch.factors)
-    return float(tables.world[0].bias + weight)
+    key = tables.user_token_keys[user]
+    value = tables.user_token_values[user]
+    summed = token_model.look_up(tables.token_model, key, value, scratch.factors)
+    return float(tables.totals[0].bias + summed.weight)
 
 
 @step
-def _fame(tables: Tables, item: int) -> float:
+def _log_popularity(tables: Tables, item: int) -> float:
+    """Less the usual one."""
     total = tables.item_counts[item].total
-    return float(math.log(np.float32(1 + total[0] + total[1])) - tables.world[0].usual_fame)
+    return float(log_count(total[SKIP], total[LIKE]) - tables.totals[0].usual_log_popularity)
+
+
+@step
+def start_user(tables: Tables, user: int) -> None:
+    seed = scramble(tables.constants[0].seed, tables.user_counts[user].serial)
+    tables.user_taste[user] = tables.user_taste[0]
+    jitter(tables.user_taste[user], 0, seed)
+    tables.user_factors[user] = tables.user_factors[0]
+    online_factors.start_user(tables.user_factors[user], seed)
+
+
+@step
+def start_item(tables: Tables, item: int) -> None:
+    tables.item_factors[item] = tables.item_factors[0]
 
 
 @step
 def read_user(tables: Tables, user: int, out: Floats) -> None:
-    for part in range(len(DIET)):
-        out[part] = tables.user_diet[user, part]
-    beliefs.read_user(tables.user_beliefs[user if tables.user_counts[user].serial else 0], out[len(DIET) :])
+    """Write `USER_LEARNERS`."""
+    started = user if tables.user_counts[user].serial else 0
+    exposure.read(tables.user_exposure[user], out[_EXPOSURE:])
+    online_factors.read_user(tables.user_factors[started], out[_USER_FACTORS:])
 
 
 @step
 def read(
     tables: Tables, user: int, offset: float, item: int, context: Tokens, row: int, scratch: Scratch, out: Floats
 ) -> None:
-    """Write `LEARNER_SIGNALS`."""
+    """Write `PAIR_LEARNERS`. `offset` is the `user_offset`."""
     owner = tables.user_counts[user].serial
+    # Until their first event, a user and an item are the priors in row 0.
+    started_user = user if owner else 0
+    started_item = item if tables.item_counts[item].serial else 0
+
     shared, size = _gather(tables, owner, item, context, row, scratch)
-    offset += lexicon.look_up(tables.lexicon, scratch.key[:shared], scratch.value, scratch.factors)[0]
-    user, believed = user if owner else 0, item if tables.item_counts[item].serial else 0
-    fame = _fame(tables, item)
-    logit = beliefs.read(tables.user_beliefs[user], tables.item_beliefs[believed], fame, offset, out[_BELIEFS:])
-    taste, correction = lexicon.match(tables.user_taste[user], scratch.factors), 0.0
+    summed = token_model.look_up(tables.token_model, scratch.key[:shared], scratch.value, scratch.factors)
+    token_logit = offset + summed.weight
+    logit = online_factors.read(
+        tables.user_factors[started_user],
+        tables.item_factors[started_item],
+        _log_popularity(tables, item),
+        token_logit,
+        out[_FACTORS:],
+    )
+    taste = token_model.match(tables.user_taste[started_user], summed.factors)
+    correction = 0.0
     if owner:
         key = scratch.key[:size]
-        correction = affinity.read(tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITY:])
-    out[0], out[1], out[2], out[3] = offset, taste, logit + taste, logit + correction
+        correction = affinity.read(tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITIES:])
 
-
-@step
-def _update_diet(tables: Tables, user: int, meal: tuple[float, float, float, float]) -> None:
-    total, diet = tables.user_counts[user].total, tables.user_diet[user]
-    rate = max(_DIET_RATE, 1 / (total[0] + total[1] + 2))
-    for part in range(len(DIET)):
-        diet[part] += rate * (meal[part] - diet[part])
+    out[_TOKEN_LOGIT] = token_logit
+    out[_TASTE_MATCH] = taste
+    out[_TASTE_LOGIT] = logit + taste
+    out[_AFFINITY_LOGIT] = logit + correction
 
 
 @step
 def update(
     tables: Tables, user: int, item: int, age: float, label: int, context: Tokens, row: int, scratch: Scratch
 ) -> float:
-    """Learn from one event. Returns the chance of a like that the beliefs gave beforehand."""
-    world, fame, offset = tables.world[0], _fame(tables, item), user_offset(tables, user, scratch)
-    settling = max(1 / (world.events + 1), _FAME_RATE)
+    """Learn from one event. Returns the chance of a like that the plain factors gave beforehand."""
+    totals = tables.totals[0]
     owner = tables.user_counts[user].serial
+    item_factors = tables.item_factors[item]
+    log_popularity = _log_popularity(tables, item)
+    offset = user_offset(tables, user, scratch)
     shared, size = _gather(tables, owner, item, context, row, scratch)
-    key, value, taste = scratch.key, scratch.value, tables.user_taste[user]
-    weight, doubt = lexicon.look_up(tables.lexicon, key[:shared], value, scratch.factors)
-    if label or not world.likes_only:
-        _update_diet(tables, user, (beliefs.item_bias(tables.item_beliefs[item]), fame, weight, age - world.usual_age))
-        world.usual_age += (age - world.usual_age) * settling
-    base = beliefs.update(
-        tables.user_beliefs[user], tables.item_beliefs[item], fame, offset + weight, label, scratch.work
+    shared_keys = scratch.key[:shared]
+    summed = token_model.look_up(tables.token_model, shared_keys, scratch.value, scratch.factors)
+
+    usual_rate = max(1 / (totals.events + 1), _USUAL_RATE)
+    totals.usual_log_popularity += log_popularity * usual_rate
+    if label or not tables.constants[0].likes_only:  # the user never met a sampled negative
+        met = tables.user_counts[user].total
+        bias = online_factors.item_bias(item_factors)
+        extra_age = age - totals.usual_age
+        exposure.update(
+            tables.user_exposure[user], met[SKIP] + met[LIKE], bias, log_popularity, summed.weight, extra_age
+        )
+        totals.usual_age += extra_age * usual_rate
+
+    logit, slope = online_factors.update(
+        tables.user_factors[user], item_factors, log_popularity, offset + summed.weight, label, scratch.work
     )
-    logit, slope = base
-    lexicon.update(tables.lexicon, key[:shared], value, taste, (scratch.factors, doubt), base, label, scratch.work[0])
-    for slot in range(tables.user_key.shape[1]):
-        if tables.user_key[user, slot]:
-            lexicon.update_weight(tables.lexicon, tables.user_key[user, slot], tables.user_value[user, slot], slope)
-    affinity.update(tables.affinities, owner, key[:size], value, logit, label)
-    world.bias += _BIAS_RATE * slope
-    world.usual_fame += fame * settling
-    return chance(logit)
+    taste = tables.user_taste[user]
+    token_model.update(
+        tables.token_model, shared_keys, scratch.value, summed, taste, logit, slope, label, scratch.work[0]
+    )
+    _update_user_offset(tables, user, slope)
+    affinity.update(tables.affinities, owner, scratch.key[:size], scratch.value, logit, label)
+    return sigmoid(logit)
+
+
+@step
+def _update_user_offset(tables: Tables, user: int, slope: float) -> None:
+    tables.totals[0].bias += _BIAS_RATE * slope
+    for slot in range(tables.user_token_keys.shape[1]):
+        key = tables.user_token_keys[user, slot]
+        if key:
+            token_model.update_weight(tables.token_model, key, tables.user_token_values[user, slot], slope)
 
 
 @kernel
 def token_factors(tables: Tables, items: Rows, no_context: Tokens) -> Floats:
-    factors, scratch = np.zeros((len(items), SIZE), np.float32), new_scratch(tables, no_context)
+    factors = np.zeros((len(items), SIZE), np.float32)
+    scratch = new_scratch(tables, no_context)
     for at in range(len(items)):
         shared, _ = _gather(tables, 0, items[at], no_context, 0, scratch)
-        lexicon.look_up(tables.lexicon, scratch.key[:shared], scratch.value, factors[at])
+        token_model.look_up(tables.token_model, scratch.key[:shared], scratch.value, factors[at])
     return factors
 
 
-@kernel
-def store_tokens(item_tokens: Array, rows: Rows, slots: Array) -> None:
-    for at in range(len(rows)):
-        size = 0
-        for slot in range(slots.shape[1]):
-            item_tokens[rows[at], slot].key = 0
-            if slots[at, slot].key:
-                item_tokens[rows[at], size] = slots[at, slot]
-                size += 1
-
-
 @step
-def expect_item(tables: Tables, item: int) -> None:
+def prefetch_item(tables: Tables, item: int) -> None:
     """Start loading what `read` needs of an item."""
     prefetch_row(tables.item_counts, item)
-    prefetch_row(tables.item_beliefs, item)
+    prefetch_row(tables.item_factors, item)
     prefetch_row(tables.item_tokens, item)
 
 
 @step
-def expect_user(tables: Tables, user: int) -> None:
+def prefetch_user(tables: Tables, user: int) -> None:
     prefetch_row(tables.user_counts, user)
-    prefetch_row(tables.user_beliefs, user)
+    prefetch_row(tables.user_factors, user)
     prefetch_row(tables.user_taste, user)
-    prefetch_row(tables.user_diet, user)
+    prefetch_row(tables.user_exposure, user)
     prefetch_row(tables.user_history, user)

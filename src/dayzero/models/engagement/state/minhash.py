@@ -1,4 +1,4 @@
-"""Tokens for families of near-identical texts, such as a weekly column or a story that is posted again.
+"""Tokens that near-identical texts share, such as a weekly column or a story that is posted again.
 
 Each is a MinHash band: two texts whose words have Jaccard similarity J share a band of size r with
 chance J^r. So "what this user made of the most similar items" costs a few look-ups and no search.
@@ -11,10 +11,12 @@ from dayzero.base.hash_rng import scramble
 from dayzero.base.kernels import kernel
 
 BANDS = (2, 2, 2, 2, 4, 4, 4, 4, 10, 10)
+"""The size of each band."""
+TOKEN_VALUE = 0.2
 
 
 @kernel
-def family_keys(words: Array) -> Array:
+def band_keys(words: Array) -> Array:
     """Keys [n, bands] from word keys [n, width]. Both use 0 for none."""
     keys = np.zeros((len(words), len(BANDS)), np.uint32)
     for row in range(len(words)):

@@ -8,18 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from dayzero.base.arrays import Array
+from dayzero.base.arrays import Array, Arrays
 from dayzero.base.kernels import CACHE_LINE, prefetch, step
 
-_WAYS, _HALF = np.uint64(4), np.uint64(32)
+_WAYS = np.uint64(4)
+_HALF = np.uint64(32)
+_SPARE = -2
 ENTRY_HEAD = [("owner", np.uint32), ("key", np.uint32)]
 
 
 def new_table(entries: int, entry: np.dtype[Any]) -> Array:
-    return aligned_zeros(entries + -entries % int(_WAYS) + 2, entry)
+    return _aligned_zeros(entries + -entries % int(_WAYS) + 2, entry)
 
 
-def aligned_zeros(size: int, entry: np.dtype[Any]) -> Array:
+def pack(table: Array, keep: Array | bool = True) -> Arrays:
+    """The entries for which `keep` is true, as bytes. A table that is mostly in use is not copied if it need not be."""
+    filled = table["key"] != 0
+    used = filled & keep
+    rows = table.view(np.uint8).reshape(len(table), table.itemsize)
+    if used.mean() >= 0.5 and np.array_equal(used, filled):
+        return {"used": np.ones(len(table), bool), "entries": rows.reshape(-1)}
+    return {"used": used, "entries": rows.compress(used, axis=0).reshape(-1)}
+
+
+def unpack(arrays: Arrays, entry: np.dtype[Any]) -> Array:
+    table = _aligned_zeros(len(arrays["used"]), entry)
+    table[arrays["used"]] = arrays["entries"].view(entry)
+    return table
+
+
+def _aligned_zeros(size: int, entry: np.dtype[Any]) -> Array:
     """Starts on a cache line, so that a bucket costs as few misses as it can."""
     space = np.zeros(size * entry.itemsize + CACHE_LINE, np.uint8)
     start = -space.ctypes.data % CACHE_LINE
@@ -42,7 +60,7 @@ def _place(table: Array, start: Any, owner: int, key: int) -> Any:
 
 
 @step
-def expect(table: Array, owner: int, keys: Array) -> None:
+def prefetch_keys(table: Array, owner: int, keys: Array) -> None:
     """Start loading the buckets of these keys."""
     for token in range(len(keys)):
         prefetch(table, _bucket(table, owner, keys[token]), 0)
@@ -57,12 +75,14 @@ def find(table: Array, owner: int, key: int) -> Any:
 @step
 def claim(table: Array, owner: int, key: int) -> Any:
     """The entry of this owner and key, made if need be, and moved to the front of its bucket."""
-    start, spare = _bucket(table, owner, key), len(table) - 2
+    start = _bucket(table, owner, key)
     place = _place(table, start, owner, key)
     if place != start:
-        table[spare] = table[place]
-        for moved in range(min(np.int64(place), np.int64(start + _WAYS) - 1), np.int64(start), -1):
+        table[_SPARE] = table[place]
+        leaving = min(np.int64(place), np.int64(start + _WAYS) - 1)
+        for moved in range(leaving, np.int64(start), -1):
             table[moved] = table[moved - 1]
-        table[start] = table[spare]
-        table[start].owner, table[start].key = owner, key
+        table[start] = table[_SPARE]
+        table[start].owner = owner
+        table[start].key = key
     return table[start]
