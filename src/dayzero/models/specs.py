@@ -20,7 +20,7 @@ from dayzero.models.engagement.state.features import ALL_FEATURES, COUNT_FEATURE
 from dayzero.models.engagement.trees import Trees
 from dayzero.models.inputs import TrainingInputs
 from dayzero.models.interface import Model
-from dayzero.models.ratings import model as ratings
+from dayzero.models.ratings.model import RatingModel
 from dayzero.models.ratings.settings import RatingSettings
 from dayzero.runtime.job import Job
 
@@ -81,8 +81,8 @@ def _single_feature(name: str, feature: FeatureNames, baseline_for: tuple[LogKin
 
 
 def _ratings(name: str, **options: Any) -> ModelSpec:
-    fit = partial(ratings.fit_inputs, name)
-    return ModelSpec("ratings", name, ("ratings",), RatingSettings, fit, ratings.RatingModel.unpack, **options)
+    fit = partial(RatingModel.fit, name)
+    return ModelSpec("ratings", name, ("ratings",), RatingSettings, fit, RatingModel.unpack, **options)
 
 
 SPECS = (
