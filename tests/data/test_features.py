@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -31,6 +33,9 @@ def tokens_of(features, **columns):
         ("price", ["9,99", "10", "n/a"], "number"),
         ("kinds", ["news|sport", "news"], "tags"),
         ("tag", ["20,43", "39"], "tags"),
+        ("kinds", ["{news,sport}", "{}"], "tags"),
+        ("embedding", ["{0.1,0.2}", "{1.0,-4.5}"], "vector"),
+        ("raw", ['{"a":1}', '{"a":2}'], "category"),
         ("released", ["2020-01-31", "2021-05-01"], "time"),
         ("embedding", ["[0.1, 2e-3]", "[1.0, -4.5]"], "vector"),
     ],
@@ -112,3 +117,35 @@ def test_a_record_where_text_belongs_is_refused():
     features, _ = Features.fit(table(title=["A tale of two", "Another long story"]))
     with pytest.raises(dz.InputError, match="nested too deeply"):
         features.encode(table(title=[{"en": "A tale"}]))
+
+
+def test_postgresql_arrays_are_tags():
+    features, _ = Features.fit(table(kinds=["{news,sport}", "{}"]))
+    arrays = tokens_of(features, kinds=["{news,sport}", '{"sci-fi, old",NULL,news}', "{}"])
+    assert arrays == tokens_of(features, kinds=[["news", "sport"], ["sci-fi, old", "news"], []])
+    assert [len(each) for each in arrays] == [2, 2, 0]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"item": ["a", "b", "Total"], "price": [1, 2, 3]},
+        {"name": ["Ant", "Bee", "Grand total:"], "item": [1, 2, 3]},
+    ],
+)
+def test_a_last_row_of_totals_is_refused(columns):
+    with pytest.raises(dz.InputError, match=r"row 3: .* looks like a row of totals"):
+        read_entities(columns, "item", DataOptions())
+    assert len(read_entities(pl.DataFrame(columns).reverse(), "item", DataOptions()).ids) == 3
+
+
+def test_a_lenient_table_loses_only_its_bad_cells(caplog):
+    prices = ["1", "2", "3", "4"]
+    vectors = ["[0.5, 1]", "[1.5, 2]", "[2.5, 0]", "[0.1, 3]"]
+    bad = replace(table(price=[*prices, "ask"], v=[*vectors, "[0.5]"]), lenient=True)
+    expected_features, expected = Features.fit(table(price=[*prices, None], v=[*vectors, None]))
+    features, tokens = Features.fit(bad)
+    assert features.columns == expected_features.columns
+    assert_array_equal(tokens.weight, expected.weight)
+    assert_array_equal(features.encode(bad).weight, expected.weight)
+    assert 'item "i00004"): price "ask" is not a number' in caplog.text

@@ -24,6 +24,8 @@ def events(path, **options):
     ("name", "text", "expected"),
     [
         ("u.data", "5\t17\t3\t1573568086\n", [("5", "17", NOON, 3)]),
+        ("u1.base", "5\t17\t3\t1573568086\n", [("5", "17", NOON, 3)]),
+        ("ua.test", "5\t17\t3\t1573568086\n", [("5", "17", NOON, 3)]),
         ("ratings.dat", "5::0017::4.5::1573568086\r\n\r\n", [("5", "0017", NOON, 4.5)]),
         ("all.txt", "17:\n5,3,2005-09-06\n18:\n5,1,2005-09-06\n", [("5", "17", MIDNIGHT, 3), ("5", "18", MIDNIGHT, 1)]),
         (
@@ -50,6 +52,7 @@ def test_logs(name, text, expected, tmp_path):
         ),
         ("movies.dat", "1::Café: A Tale (1995)::Crime|Drama\n".encode(), ("Café: A Tale (1995)", "Crime|Drama")),
         ("movie_titles.csv", "1,NULL,Café, Bar, and Grill\n".encode("latin-1"), ("NULL", "Café, Bar, and Grill")),
+        ("movie_titles.txt", "1,2003,Café, Bar\n".encode("latin-1"), ("2003", "Café, Bar")),
         ("news.tsv", b'1\tsports\tgolf\t"Fore, he said\t\tlink\t[]\t[]\n', ("sports", "golf", '"Fore, he said', None)),
     ],
 )
@@ -86,3 +89,26 @@ def test_the_netflix_probe_is_taken_out_of_a_folder_of_training_files(tmp_path):
     report = dz.evaluate(folder, test=tmp_path / "probe.txt", models=["bias"])
     assert report.predictions["user", "item"].rows() == [("3", "8"), ("1", "8"), ("2", "7")]
     assert report.data["events"] == 77
+
+
+def test_the_netflix_qualifying_set_has_dates_and_no_ratings(tmp_path):
+    (tmp_path / "qualifying.txt").write_text("1:\n1046323,2005-12-19\n10:\n7,2005-12-20\n")
+    assert read_table(tmp_path / "qualifying.txt", "pairs", DataOptions()).frame.to_dicts() == [
+        {"user": "1046323", "time": "2005-12-19", "item": "1"},
+        {"user": "7", "time": "2005-12-20", "item": "10"},
+    ]
+
+
+def test_recbole_headers_give_names_and_kinds(tmp_path):
+    (tmp_path / "a.inter").write_text(
+        "user_id:token\titem_id:token\trating:float\ttimestamp:float\n5\t17\t3\t1573568086\n"
+    )
+    assert events(tmp_path / "a.inter") == [("5", "17", NOON, 3)]
+    assert events(tmp_path / "a.inter", columns={"user": "user_id:token"}) == [("5", "17", NOON, 3)]
+
+    header = "item_id:token\tmovie_title:token_seq\tstudio:token\tclass:token_seq\tv:float_seq\tprice:float"
+    (tmp_path / "a.item").write_text(f"{header}\n1\tA long tale\t12\tgreen Drama\t0.5 1\t3\n")
+    items = read_entities(tmp_path / "a.item", "item", DataOptions()).features
+    assert items.frame["class"].to_list() == [["green", "Drama"]]
+    kinds = {"movie_title": "text", "studio": "category", "class": "tags", "v": "vector", "price": "number"}
+    assert Features.fit(items)[0].kinds() == kinds

@@ -106,3 +106,33 @@ def test_a_spreadsheets_day_numbers(tmp_path):
     (tmp_path / "e.csv").write_text(with_times("45322.395833", "45323"), "utf-8")
     assert rows(tmp_path / "e.csv", time_format="spreadsheet") == EXPECTED
     assert rows(tmp_path / "e.csv", time_format="%s")[1][2] == datetime(1970, 1, 1, 12, 35, 23)
+
+
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ('item\ttitle\n1\t12" vinyl\n2\tplain\n3\t7" single\n', ['12" vinyl', "plain", '7" single']),
+        ('item\ttitle\n1\t"Weird" Al\n2\t"Fore, he said\n3\t"a\tb"\n', ['"Weird" Al', '"Fore, he said', "a\tb"]),
+        ('item,title\n1,12" vinyl\n2,"two,\nlines"\n3\n', ['12" vinyl', "two,\nlines", None]),
+        ('item, title\n1, "a, b"\n', ["a, b"]),
+    ],
+)
+def test_quotes_within_cells(text, titles, tmp_path):
+    (tmp_path / "items.txt").write_text(text)
+    assert read_table(tmp_path / "items.txt", "items", DataOptions()).frame["title"].to_list() == titles
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('item,title\n1,a\n2,"never closed\n3,c\n', "row 3 opens a quote"),
+        ("Films\nitem,title\n1,a\n2,b,c\n", "row 4 has 3 cells, and the header 2"),
+        ("item,title,title\n1,a,b\n", 'two columns are called "title"'),
+        ('{"item": 1}\n\n{"item": 2,}\n', "row 3 is not JSON"),
+        ('{"item": 1}\n[2]\n', "row 2 is not an object"),
+    ],
+)
+def test_a_broken_row_is_named(text, message, tmp_path):
+    (tmp_path / "items").write_text(text)
+    with pytest.raises(dz.InputError, match=message):
+        read_table(tmp_path / "items", "items", DataOptions())

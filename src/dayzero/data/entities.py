@@ -1,6 +1,7 @@
 """Tables that describe items or users: one row for each id."""
 
-from dataclasses import dataclass, replace
+import re
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -13,15 +14,20 @@ from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import times
 
+_TOTAL = re.compile(r"(grand |sub-?)?totals?( \(.*\))?:?|sum:?", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Entities:
     ids: pl.Series
     features: Table
     published: Times
+    columns: dict[str, str] = field(default_factory=dict)
+    """The source's column for each role."""
 
     def filter(self, keep: pl.Series) -> "Entities":
-        return Entities(self.ids.filter(keep), self.features.filter(keep), self.published[keep.to_numpy()])
+        published = self.published[keep.to_numpy()]
+        return replace(self, ids=self.ids.filter(keep), features=self.features.filter(keep), published=published)
 
     def among(self, ids: pl.Series) -> pl.Series:
         return self.ids.is_in(ids.implode())
@@ -31,16 +37,40 @@ def read_entities(source: Source | None, role: Literal["item", "user"], options:
     """Check a table of items or users. A repeated row counts once; two different rows are refused."""
     table = read_table([] if source is None else source, f"{role}s", options)
     if not len(table.frame):
-        return Entities(pl.Series(role, [], pl.String), replace(table, frame=pl.DataFrame()), np.zeros(0, np.int64))
-    column = table.find(role, own_table=True) or table.need(role)
-    ids = values.ids(table, column).alias(role)
+        no_features = replace(table, frame=pl.DataFrame())
+        return Entities(pl.Series(role, [], pl.String), no_features, np.zeros(0, np.int64))
+    columns: dict[str, str] = {role: table.find(role, own_table=True) or table.need(role)}
+    if not isinstance(source, list | tuple):  # rows that a program wrote have no footer
+        _refuse_totals(table, columns[role], role)
+    table, ids = _one_row_each(table, columns[role])
+    published = np.full(len(ids), NEVER)
+    if role == "item" and (column := table.find("published")):
+        columns["published"] = column
+        published = times(table, column).fill_null(NEVER).to_numpy()
+    ids = ids.alias(role)
+    features = replace(table, frame=table.frame.drop(columns.values()), ids=ids)
+    return Entities(ids, features, published, columns)
+
+
+def _one_row_each(table: Table, column: str) -> tuple[Table, pl.Series]:
+    """Sorted by id, so that the order of rows changes nothing."""
+    ids = values.ids(table, column)
+    if len(ids) == 1:
+        return table, ids
     if ids.is_duplicated().any():
-        first = table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
-        table, ids = table.filter(first), ids.filter(first)
+        is_first = table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
+        table = table.filter(is_first)
+        ids = ids.filter(is_first)
         table.refuse(column, ~ids.is_first_distinct(), "is listed twice with different values. Keep one row.")
-    table = table.take(ids.arg_sort())  # so that the order of rows changes nothing
-    ids = ids.sort()
-    when = table.find("published") if role == "item" else None
-    published = times(table, when).fill_null(NEVER).to_numpy() if when else np.full(len(ids), NEVER)
-    features = table.frame.drop(column, *([when] if when else []))
-    return Entities(ids, replace(table, frame=features, ids=ids), published)
+    return table.take(ids.arg_sort()), ids.sort()
+
+
+def _refuse_totals(table: Table, id_column: str, role: str) -> None:
+    """A spreadsheet's last row may be a sum. Its label is in the first column, or where the id would be."""
+    if len(table.frame) < 2:
+        return
+    for column in (id_column, table.frame.columns[0]):
+        label = table.frame[column][-1]
+        if isinstance(label, str) and _TOTAL.fullmatch(label):
+            problem = f"looks like a row of totals. Delete it, or move it up if it is a real {role}."
+            table.refuse(column, table.numbers == table.numbers[-1], problem)

@@ -1,70 +1,25 @@
 """Turn item, user and context columns into tokens. Fitted on training rows only, and saved with the model."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
-import pydantic
 
-from dayzero.base.arrays import Array
+from dayzero.base.arrays import Array, Arrays, Metadata, Packed
 from dayzero.base.log import Tokens
-from dayzero.data import tokens, values, vectors
+from dayzero.data import values
+from dayzero.data.columns import Column, check_cells, without_bad_cells
 from dayzero.data.kinds import is_unusable, kinds_of
 from dayzero.data.options import Kind
-from dayzero.data.roles import plain
+from dayzero.data.roles import chosen_kind, parents, plain
 from dayzero.data.tables import Table
-from dayzero.data.times import times
+from dayzero.data.text_encoder import TextEncoder
 from dayzero.errors import InputError
 
 VOCABULARY_LIMIT = 50_000
-_KNOTS = 12
-_LISTS = {"text": tokens.words, "tags": tokens.listed, "category": tokens.categories}
-_WIDTH_LIMITS = {"text": (16, 64), "tags": (8, 32), "category": (1, 1)}
-_HOUR = 3_600_000_000
 _ENCODED_TEXT = "(encoded text)"
-
-
-class Column(pydantic.BaseModel):
-    name: str
-    kind: Kind
-    width: int
-    """The most tokens that one value gives."""
-    knots: list[float] = []
-    projection: vectors.Projection | None = None
-
-    @classmethod
-    def fit(cls, table: Table, name: str, kind: Kind) -> Self:
-        if kind == "vector":
-            projection = vectors.Projection.fit(vectors.matrix(table, name))
-            return cls(name=name, kind=kind, width=len(projection.axes), projection=projection)
-        if kind in _LISTS:
-            usual = _LISTS[kind](table.frame[name]).list.len().quantile(0.98) or 0
-            return cls(name=name, kind=kind, width=int(np.clip(-(-usual // 8) * 8, *_WIDTH_LIMITS[kind])))
-        numbers = _numbers(table, name, kind)
-        numbers = numbers[np.isfinite(numbers)]
-        knots = np.unique(numbers)
-        if len(knots) > 2 * _KNOTS:
-            knots = np.unique(np.quantile(numbers, np.linspace(0.005, 0.995, _KNOTS), method="nearest"))
-        return cls(name=name, kind=kind, width=2 if kind == "number" else 4, knots=knots.tolist() or [0.0])
-
-    def encode(self, table: Table, name: str) -> tuple[Array, Array]:
-        """Keys and weights, each [rows, width]."""
-        salt, column = plain(self.name), table.frame[name]
-        if is_unusable(column):
-            table.refuse(name, column.is_not_null(), f"is nested too deeply to be read as {self.kind}.")
-        if self.projection:
-            weight = self.projection.apply(vectors.matrix(table, name, len(self.projection.mean)))
-            return np.where(weight != 0, tokens.numbered(salt, self.width), 0), weight
-        if self.kind in _LISTS:
-            return tokens.padded(_LISTS[self.kind](column), salt, self.width)
-        numbers = _numbers(table, name, self.kind)
-        key, weight = tokens.binned(numbers, self.knots, salt)
-        if self.kind == "number":
-            return key, weight
-        hours, known = np.nan_to_num(numbers // _HOUR).astype(np.int64), ~np.isnan(numbers)[:, None]
-        cycle = tokens.numbered(f"{salt} cycle", 31)[np.stack([hours % 24, 24 + hours // 24 % 7], axis=1)]
-        return np.hstack([key, cycle * known]), np.hstack([weight, known, known])
 
 
 @dataclass(frozen=True)
@@ -72,19 +27,27 @@ class Features:
     columns: list[Column]
     vocabulary: Array
     """Sorted keys of the commonest training tokens, after a 0 that stands for all others."""
-    text_encoder: str | None = None
+    text_encoder: TextEncoder | None = None
+    unused: dict[str, str] = field(default_factory=dict)
+    """Why each other column of the training table gives no feature. It is for the summary, and is not saved."""
 
     @classmethod
-    def fit(cls, table: Table, text_encoder: str | None = None) -> tuple[Self, Tokens]:
+    def fit(cls, table: Table, text_encoder: str | None = None, device: str = "auto") -> tuple[Self, Tokens]:
         """The features of a table's columns, and the table's own tokens."""
-        columns = [Column.fit(table, name, kind) for name, kind in kinds_of(table).items() if kind != "ignore"]
+        kinds = kinds_of(table)
+        unused = {name: _why_unused(table, name) for name, kind in kinds.items() if kind == "ignore"}
+        if table.lenient:
+            table = readable(table, kinds)
+        columns = [Column.fit(table, name, kind) for name, kind in kinds.items() if name not in unused]
+        encoder = None
         if text_encoder:
-            if not any(column.kind == "text" for column in columns):
+            if "text" not in kinds.values():
                 raise InputError(f"--text-encoder needs a text column, and {table.name} has none.")
-            table = _with_encoded_text(table, columns, text_encoder)
+            encoder = TextEncoder.pinned(text_encoder, device)
+            table = _with_encoded_text(table, columns, encoder)
             columns.append(Column.fit(table, _ENCODED_TEXT, "vector"))
         key, weight = _encode(table, columns)
-        features = cls(columns, _commonest(key), text_encoder)
+        features = cls(columns, _commonest(key), encoder, unused)
         return features, features._tokens(key, weight)
 
     def kinds(self) -> dict[str, Kind]:
@@ -94,46 +57,102 @@ class Features:
         """The kind of each token slot."""
         return [column.kind for column in self.columns for _ in range(column.width)]
 
+    def load_encoder(self) -> None:
+        """Load the text encoder, if there is one, so that its absence shows now and not at the first item."""
+        if self.text_encoder:
+            self.text_encoder.load()
+
     def encode(self, table: Table) -> Tokens:
         """The tokens of each row. An absent column counts as a column of missing values."""
+        if table.lenient:
+            table = self.readable(table)
+        else:
+            self._refuse_objects(table)
         if self.text_encoder and len(table.numbers):
             table = _with_encoded_text(table, self.columns, self.text_encoder)
         return self._tokens(*_encode(table, self.columns))
 
     def check(self, table: Table) -> None:
-        """Refuse a table that `encode` would. Any text gives words, tags or a category, so that work is skipped."""
+        """Refuse a table that `encode` would, with less work."""
+        if table.lenient:
+            return
+        self._refuse_objects(table)
         for column in self.columns:
-            name = table.named(column.name)
-            if name and (column.kind not in _LISTS or is_unusable(table.frame[name])):
-                column.encode(table, name)
+            if name := table.named(column.name):
+                check_cells(table, name, column.kind, column.length)
+
+    def readable(self, table: Table) -> Table:
+        """With the cells that `encode` would refuse made missing."""
+        for column in self.columns:
+            if name := table.named(column.name):
+                table = without_bad_cells(table, name, column.kind, column.length)
+        return table
+
+    def _refuse_objects(self, table: Table) -> None:
+        """An object in place of a feature's value has become parent.child columns, which nothing would read."""
+        children = [name for name in table.frame.columns if "." in name]
+        if not children:
+            return
+        absent = {plain(column.name): column.kind for column in self.columns if not table.named(column.name)}
+        objects = {parent for column in self.columns for parent in parents(column.name)}
+        for child in children:
+            for parent in (absent.keys() - objects) & set(parents(child)):
+                problem = f"is nested too deeply to be read as {absent[parent]}."
+                table.refuse(child, table.frame[child].is_not_null(), problem)
 
     def _tokens(self, key: Array, weight: Array) -> Tokens:
         found = np.searchsorted(self.vocabulary, key).clip(max=len(self.vocabulary) - 1)
-        return Tokens(key, np.where(self.vocabulary[found] == key, found, 0).astype(np.int32), weight)
+        index = np.where(self.vocabulary[found] == key, found, 0).astype(np.int32)
+        return Tokens(key, index, weight)
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        metadata = {"columns": [column.model_dump() for column in self.columns], "text_encoder": self.text_encoder}
+    def pack(self) -> Packed:
+        metadata: Metadata = {"columns": [column.pack() for column in self.columns], "text_encoder": None}
+        if self.text_encoder:
+            metadata["text_encoder"] = self.text_encoder.name
+            metadata["text_encoder_revision"] = self.text_encoder.revision
         return metadata, {"vocabulary": self.vocabulary}
 
     @classmethod
-    def unpack(cls, metadata: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        return cls([Column(**column) for column in metadata["columns"]], arrays["vocabulary"], metadata["text_encoder"])
+    def unpack(cls, metadata: Metadata, arrays: Arrays) -> Self:
+        name = metadata["text_encoder"]
+        return cls(
+            columns=[Column.unpack(column) for column in metadata["columns"]],
+            vocabulary=arrays["vocabulary"],
+            text_encoder=TextEncoder(name, metadata.get("text_encoder_revision")) if name else None,
+        )
+
+
+def readable(table: Table, kinds: Mapping[str, Kind]) -> Table:
+    """With the cells that do not suit their column's kind made missing."""
+    for given, kind in kinds.items():
+        if kind != "ignore" and (name := table.named(given)):
+            table = without_bad_cells(table, name, kind)
+    return table
+
+
+def _why_unused(table: Table, name: str) -> str:
+    if chosen_kind(name, table.options):
+        return "ignored with --kind"
+    if is_unusable(table.frame[name]):
+        return "holds bytes, or lists of lists or objects"
+    return "empty in the training rows"
 
 
 def _encode(table: Table, columns: list[Column]) -> tuple[Array, Array]:
     key, _, weight = Tokens.blank(len(table.numbers), sum(column.width for column in columns))
     start = 0
     for column in columns if len(key) else []:
-        slots = slice(start, start := start + column.width)
+        slots = slice(start, start + column.width)
         key[:, slots], weight[:, slots] = column.encode(*_holding(table, column.name))
+        start = slots.stop
     return key, weight
 
 
-def _with_encoded_text(table: Table, columns: list[Column], encoder: str) -> Table:
+def _with_encoded_text(table: Table, columns: list[Column], encoder: TextEncoder) -> Table:
     held = [_holding(table, column.name) for column in columns if column.kind == "text"]
     parts = [values.as_text(source.frame[name]) for source, name in held]
     text = pl.select(pl.concat_str(parts, separator=". ", ignore_nulls=True)).to_series()
-    encoded = vectors.encode_text(text, encoder).alias(_ENCODED_TEXT)
+    encoded = encoder.encode(text).alias(_ENCODED_TEXT)
     return replace(table, frame=pl.DataFrame([*table.frame, encoded]))
 
 
@@ -145,14 +164,10 @@ def _holding(table: Table, name: str) -> tuple[Table, str]:
     return replace(table, frame=empty.to_frame()), name
 
 
-def _numbers(table: Table, name: str, kind: Kind) -> Array:
-    """NaN where missing."""
-    return (times if kind == "time" else values.floats)(table, name).cast(pl.Float64).to_numpy()
-
-
 def _commonest(key: Array) -> Array:
     """A token that only one row has could only be memorised, so it gets no weights."""
     distinct, counts = np.unique(key[key != 0], return_counts=True)
     order = np.argsort(-counts, kind="stable")[:VOCABULARY_LIMIT]
-    kept = distinct[order[counts[order] >= min(2, len(key) // 20)]]
+    least = min(2, len(key) // 20)
+    kept = distinct[order[counts[order] >= least]]
     return np.concatenate([np.zeros(1, np.uint32), np.sort(kept)])

@@ -6,21 +6,24 @@ import polars as pl
 
 from dayzero.data import values
 from dayzero.data.options import Kind
-from dayzero.data.roles import plain
+from dayzero.data.roles import chosen_kind, plain
 from dayzero.data.tables import Table
-from dayzero.data.times import time_readings
-from dayzero.data.tokens import UNSPACED, listed
+from dayzero.data.times import time_readings, without_zero_times
+from dayzero.data.tokens import POSTGRES_ARRAY, UNSPACED, listed
 
 _TAG_NAMES = {"tag", "tags", "genre", "genres", "topics", "keywords", "categories", "labels", "hashtags"}
 _ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$|(?i:^(author|seller|creator|zip|postcode)$)")
-_LIST_OF_DECIMALS = r"^\[[-+\d\s.,eE]*\d\.\d*[-+\d\s.,eE]*\]$"
+_LIST_OF_DECIMALS = r"^[\[{][-+\d\s.,eE]*\d\.\d*[-+\d\s.,eE]*[\]}]$"
+_CODE = r"^0\d"  # such as 007
 
 
 def kinds_of(table: Table) -> dict[str, Kind]:
     """Each column's kind, chosen by the user or else inferred, in an order that ignores the table's."""
-    chosen = {plain(name): kind for name, kind in table.options.kinds.items()}
-    names = sorted(table.frame.columns, key=plain)
-    return {name: chosen.get(plain(name)) or infer_kind(table.frame[name], table.options.time_format) for name in names}
+    options = table.options
+    return {
+        name: chosen_kind(name, options) or infer_kind(table.frame[name], options.time_format)
+        for name in sorted(table.frame.columns, key=plain)
+    }
 
 
 def is_unusable(column: pl.Series) -> bool:
@@ -35,33 +38,33 @@ def infer_kind(column: pl.Series, time_format: str | None) -> Kind:
     if column.is_empty() or is_unusable(column):
         return "ignore"
     if isinstance(dtype, pl.List | pl.Array):
-        return "vector" if dtype.inner.is_float() or (dtype == pl.Array and dtype.inner.is_numeric()) else "tags"
+        is_vector = dtype.inner.is_float() or (dtype == pl.Array and dtype.inner.is_numeric())
+        return "vector" if is_vector else "tags"
     if dtype in (pl.Date, pl.Datetime):
         return "time"
-    if plain(column.name) in _TAG_NAMES:
+    if plain(column.name.rpartition(".")[2]) in _TAG_NAMES:
         return "tags"
     if dtype == pl.Boolean or _ID_NAME.search(column.name):
         return "category"
     if dtype.is_numeric() or dtype == pl.Duration:
         return "number"
-    return _kind_of_text(values.without_blanks(column).drop_nulls(), time_format)
+    kind = _kind_of_text(without_zero_times(values.without_blanks(column)).drop_nulls(), time_format)
+    return "category" if kind == "number" and isinstance(dtype, pl.Categorical | pl.Enum) else kind
 
 
 def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
     if text.is_empty():
         return "ignore"
+    has_codes = text.str.contains(_CODE).any()
     if values.number_readings(text):
-        return "category" if text.str.contains(r"^0\d").any() else "number"  # 007 is a code
+        return "category" if has_codes else "number"
     if text.str.contains(_LIST_OF_DECIMALS).all():
         return "vector"
-    if text.str.contains(r"\d").all() and not time_readings(text.unique().sort().head(200), time_format)[0].has_nulls():
+    if _are_times(text, time_format):
         return "time"
-    if (
-        _share(values.bare_numbers(text).str.contains(values.NUMBER_LIKE)) >= 0.75
-        and not text.str.contains(r"^0\d").any()
-    ):
-        return "number"  # with a few stray words, which are then refused by row rather than silently changing the kind
-    if text.str.contains(r"^\[.*\]$").all():
+    if not has_codes and _share(values.bare_numbers(text).str.contains(values.NUMBER_LIKE)) >= 0.75:
+        return "number"  # so that a stray word is refused by row, and does not silently change the kind
+    if text.str.contains(rf"^\[.*\]$|{POSTGRES_ARRAY}").all():
         return "tags"
     if _share(text.str.contains(r"\S\|\S")) > 0.01:
         parts = listed(text).explode()
@@ -70,6 +73,13 @@ def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
     length = text.str.count_matches(r"\S+") + text.str.count_matches(f"[{UNSPACED}]") / 2
     repeats = text.n_unique() <= len(text) / 3
     return "text" if _share(length > (4 if repeats else 1)) > 0.3 else "category"
+
+
+def _are_times(text: pl.Series, time_format: str | None) -> bool:
+    if not text.str.contains(r"\d").all():
+        return False
+    sample = text.unique().sort().head(200)
+    return not time_readings(sample, time_format)[0].has_nulls()
 
 
 def _share(flags: pl.Series) -> float:

@@ -1,11 +1,14 @@
 """Which column is the user, the item, the time and so on."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from dayzero.data.options import DataOptions, Role
+from dayzero.data.options import DataOptions, Kind, Role
 
+MOST_DEPTH = 16
+"""Of objects within objects, and so of the dots in a name."""
 TYPED_NAME = re.compile(r"(?P<name>.+):(?P<type>token|token_seq|float|float_seq)")
 """A name in a RecBole header, such as user_id:token."""
 
@@ -106,3 +109,20 @@ def recognised(cells: list[str], options: DataOptions) -> int:
     """How many roles these cells could name, if they were a header."""
     names = [typed["name"] if (typed := TYPED_NAME.fullmatch(cell)) else cell for cell in cells]
     return sum(bool(candidates(role, names, options, own_table=role == "item")) for role in _IN_HEADERS)
+
+
+def parents(column: str) -> list[str]:
+    """The plain names of the objects that a parent.child column is within."""
+    names = itertools.accumulate(column.split(".")[:-1], "{}.{}".format)
+    return [plain(name) for name in itertools.islice(names, MOST_DEPTH)]
+
+
+def is_within(column: str, name: str) -> bool:
+    """Whether the column has this name, or is within the object that has."""
+    return not spellings(name).isdisjoint([plain(column), *parents(column)])
+
+
+def chosen_kind(column: str, options: DataOptions) -> Kind | None:
+    """The kind that the user gave the column, or else the nearest object that it is within."""
+    names = [name for name in options.kinds if is_within(column, name)]
+    return options.kinds[max(names, key=len)] if names else None

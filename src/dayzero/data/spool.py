@@ -15,7 +15,8 @@ from dayzero.runtime.temporary import TempFolder
 
 PART_ROWS = 2**20
 _PARTS_PER_PASS = 8
-_SORT_MEMORY, _SORT_THREADS = "1GB", 4
+_SORT_MEMORY = "1GB"
+_SORT_THREADS = 4
 _SORT_COPIES = 4  # the sort's own files and its output, against its input
 
 
@@ -23,7 +24,8 @@ class Spool:
     """Rows on disk, in parts that each fit in memory. Its methods are those of a DataFrame."""
 
     def __init__(self, parts: list[pl.LazyFrame], temp: TempFolder) -> None:
-        self.parts, self.temp = parts, temp
+        self.parts = parts
+        self.temp = temp
 
     def lazy(self) -> pl.LazyFrame:
         return pl.concat(self.parts)
@@ -41,15 +43,15 @@ class Spool:
 
     def with_row_index(self, name: str) -> "Spool":
         starts = itertools.accumulate([0, *self._lengths[:-1]])
-        return Spool(
-            [part.with_row_index(name, start) for part, start in zip(self.parts, starts, strict=True)], self.temp
-        )
+        numbered = [part.with_row_index(name, start) for part, start in zip(self.parts, starts, strict=True)]
+        return Spool(numbered, self.temp)
 
     def sort(self, *by: str) -> "Spool":
         """By DuckDB, which spills to disk. Columns go by number, as SQL has its own ideas about names."""
         import duckdb
 
-        schema, output = self.parts[0].collect_schema(), self.temp.new_path(".parquet")
+        schema = self.parts[0].collect_schema()
+        output = self.temp.new_path(".parquet")
         numbered = {name: f"c{number}" for number, name in enumerate(schema)}
         inputs = [_written(part.rename(numbered).collect(), self.temp) for part in self.parts]
         options: dict[str, str | bool | int | float | list[str]] = {
@@ -59,7 +61,8 @@ class Spool:
             "autoinstall_known_extensions": False,
         }
         room = self.temp.room_for(_SORT_COPIES * sum(path.stat().st_size for path in inputs))
-        with room, _as_os_error(duckdb.IOException, duckdb.OutOfMemoryException), duckdb.connect(config=options) as sql:
+        full_disk = _as_os_error(duckdb.IOException, duckdb.OutOfMemoryException)
+        with room, full_disk, duckdb.connect(config=options) as sql:
             sql.execute("SET enable_progress_bar = false")
             rows = sql.read_parquet([glob.escape(str(path)) for path in inputs], hive_partitioning=False)
             rows = rows.order(", ".join(f"{numbered[name]} NULLS FIRST" for name in by))
@@ -79,7 +82,8 @@ def gathered(frames: Iterable[pl.DataFrame], temp: TempFolder) -> AnyFrame:
     first = list(itertools.islice(frames, 2))
     if len(first) == 1:
         return first[0]
-    return joined([Spool([_scan(_written(frame, temp))], temp) for frame in itertools.chain(first, frames)])
+    paths = [_written(frame, temp) for frame in itertools.chain(first, frames)]
+    return joined([Spool([_scan(path) for path in paths], temp)])
 
 
 def joined(frames: list[AnyFrame]) -> AnyFrame:
@@ -94,7 +98,9 @@ def joined(frames: list[AnyFrame]) -> AnyFrame:
 
 def mapped(rows: AnyFrame, change: Callable[[pl.LazyFrame], pl.LazyFrame]) -> AnyFrame:
     """With a change that looks at each row alone."""
-    return Spool(list(map(change, rows.parts)), rows.temp) if isinstance(rows, Spool) else change(rows.lazy()).collect()
+    if isinstance(rows, Spool):
+        return Spool([change(part) for part in rows.parts], rows.temp)
+    return change(rows.lazy()).collect()
 
 
 def parts(rows: AnyFrame) -> Iterator[pl.DataFrame]:
@@ -107,7 +113,8 @@ def rewritten(rows: AnyFrame, change: Callable[[pl.LazyFrame], pl.LazyFrame]) ->
         return mapped(rows, change)
     size = int(rows.parts[0].collect().estimated_size()) * len(rows.parts)
     with rows.temp.room_for(size), _as_os_error(pl.exceptions.ComputeError):
-        change(rows.lazy()).sink_parquet(path := rows.temp.new_path(".parquet"), compression="lz4")
+        path = rows.temp.new_path(".parquet")
+        change(rows.lazy()).sink_parquet(path, compression="lz4")
     return Spool(slices(path), rows.temp)
 
 
@@ -116,17 +123,18 @@ def mapped_by_group(rows: AnyFrame, key: str, change: Callable[[pl.LazyFrame], p
     if not isinstance(rows, Spool):
         return mapped(rows, change)
     count = len(rows) // (_PARTS_PER_PASS * PART_ROWS) + 1
-    groups = (rows.lazy().filter(pl.col(key).hash() % count == number).collect() for number in range(count))
-    return gathered(
-        (part for each in groups for part in change(each.lazy()).collect().iter_slices(PART_ROWS)), rows.temp
-    )
+    group = pl.col(key).hash() % count
+    groups = (rows.lazy().filter(group == number).collect() for number in range(count))
+    changed = (change(each.lazy()).collect() for each in groups)
+    return gathered((part for each in changed for part in each.iter_slices(PART_ROWS)), rows.temp)
 
 
 def beside(rows: AnyFrame, **columns: Array) -> Iterator[pl.DataFrame]:
     """The parts, each with its share of these whole columns."""
     start = 0
     for part in parts(rows):
-        share = slice(start, start := start + len(part))
+        share = slice(start, start + len(part))
+        start = share.stop
         yield part.with_columns(pl.Series(name, values[share]) for name, values in columns.items())
 
 
@@ -138,22 +146,27 @@ def ranked(rows: AnyFrame, name: str, rank: int) -> int:
 
 def column(rows: AnyFrame, name: str) -> Array:
     """One column of numbers, in memory only once."""
-    values, start = np.empty(len(rows), rows.lazy().select(name).clear().collect().to_series().to_numpy().dtype), 0
+    dtype = rows.lazy().select(name).clear().collect().to_series().to_numpy().dtype
+    values = np.empty(len(rows), dtype)
+    start = 0
     for part in parts(mapped(rows, lambda each: each.select(name))):
-        values[start : (start := start + len(part))] = part[name].to_numpy()
+        values[start : start + len(part)] = part[name].to_numpy()
+        start += len(part)
     return values
 
 
 def _written(frame: pl.DataFrame, temp: TempFolder) -> Path:
     with temp.room_for(int(frame.estimated_size())), _as_os_error(pl.exceptions.ComputeError):
-        frame.write_parquet(path := temp.new_path(".parquet"), compression="lz4")
+        path = temp.new_path(".parquet")
+        frame.write_parquet(path, compression="lz4")
     return path
 
 
 def slices(path: Path) -> list[pl.LazyFrame]:
     """A Parquet file in parts. There is at least one."""
     scan = _scan(path)
-    return [scan.slice(start, PART_ROWS) for start in range(0, scan.select(pl.len()).collect().item() or 1, PART_ROWS)]
+    length = scan.select(pl.len()).collect().item()
+    return [scan.slice(start, PART_ROWS) for start in range(0, length or 1, PART_ROWS)]
 
 
 def _scan(path: Path) -> pl.LazyFrame:

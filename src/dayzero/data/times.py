@@ -14,34 +14,74 @@ from dayzero.errors import InputError
 Moment = datetime | date | str | int | float
 
 _EPOCH = datetime(1970, 1, 1)
-_EARLIEST, _LATEST = (int((datetime(year, 1, 1) - _EPOCH).total_seconds() * 1e6) for year in (1000, 9999))
-_SHEET_EPOCH, _SHEET_DAYS = 25_569, (30_000e6, 60_000e6)  # 1970; and 1982 to 2064, if misread as seconds
+_EARLIEST = (datetime(1000, 1, 1) - _EPOCH) // timedelta.resolution
+_LATEST = (datetime(9999, 1, 1) - _EPOCH) // timedelta.resolution
+_YEAR_TWO = (datetime(2, 1, 1) - _EPOCH) // timedelta.resolution
+_YEAR_ONE_IN_SECONDS = (datetime.min - _EPOCH).total_seconds()
+_UNIX_UNITS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
+"""Each in microseconds."""
+_LARGEST_UNIX_TIME = 1e17  # in microseconds, about the year 5000
+_LIKELY_TIMES = (3e14, 4.2e15)  # 1979 to 2103
+_SHEET_EPOCH = 25_569  # 1970
+_SHEET_DAYS = (30_000e6, 60_000e6)  # 1982 to 2064, if misread as seconds
 _ISO = r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?"
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 _UNAMBIGUOUS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
-_DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y"), ("%m/%d/%Y", "%m-%d-%Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
 
 
 def times(table: Table, name: str) -> pl.Series:
     """A column as times, null where empty. A time with no zone is UTC."""
     column = table.frame[name]
+    time_format = table.options.time_format
     if column.dtype in (pl.Date, pl.Datetime):
-        return column.dt.epoch("us")
-    if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype == pl.Boolean:
+        return without_zero_times(column).dt.epoch("us")
+    if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype in (pl.Boolean, pl.Binary, pl.Object):
         table.refuse(name, column.is_not_null(), "is not a date.")
-    if (iso := _plain_iso(column)) is not None and not table.options.time_format:
+        return pl.Series(name, [None] * len(column), pl.Int64)
+    if not time_format and (iso := _plain_iso(column)) is not None:
         return iso
-    text = column if column.dtype.is_numeric() else without_blanks(column)
-    readings = time_readings(text, table.options.time_format)
-    if text.dtype == pl.String and not table.options.time_format and _could_be_days(text, readings[0]):
-        way_out = "Say which with --time-format spreadsheet or --time-format %s."
-        table.refuse(name, text.is_not_null(), f"could be a spreadsheet's day number, or seconds. {way_out}")
+    cells = without_zero_times(column if column.dtype.is_numeric() else without_blanks(column))
+    readings = time_readings(cells, time_format)
     if len(readings) == 2:
         way_out = "Give the order with --time-format, such as '%d/%m/%Y %H:%M'."
         table.refuse(name, readings[0] != readings[1], f"could be day first or month first. {way_out}")
-    unread = text.is_not_null() & ~readings[0].is_between(_EARLIEST, _LATEST).fill_null(False)
+    read = readings[0]
+    numbers = read.to_numpy()  # NaN where null
+    if len(read) and numbers.min() >= _LIKELY_TIMES[0] and numbers.max() <= _LIKELY_TIMES[1]:
+        return read
+    if cells.dtype == pl.String and not time_format and _could_be_days(cells, read):
+        way_out = "Say which with --time-format spreadsheet or --time-format %s."
+        table.refuse(name, cells.is_not_null(), f"could be a spreadsheet's day number, or seconds. {way_out}")
+    _refuse_mixed_units(table, name, cells.cast(pl.Float64, strict=False))
+    unread = cells.is_not_null() & ~read.is_between(_EARLIEST, _LATEST).fill_null(False)
     table.refuse(name, unread, "is not a date. Give its format with --time-format.")
-    return readings[0]
+    return read
+
+
+def without_zero_times(column: pl.Series) -> pl.Series:
+    """With nulls for the year 1, which Go and .NET write for "no date", and for MySQL's 0000-00-00."""
+    if column.dtype == pl.String:
+        is_zero = column.str.contains(r"^(000[01]-\d\d-\d\d|-62135596800(000)*$)")
+    elif column.dtype.is_numeric():
+        if column.null_count() == len(column) or column.min() >= 0:  # type: ignore[operator]
+            return column
+        is_zero = column.cast(pl.Float64).is_in([_YEAR_ONE_IN_SECONDS * scale for scale in (1, 1e3, 1e6)])
+    elif column.dtype in (pl.Date, pl.Datetime):
+        is_zero = column.dt.epoch("us") < _YEAR_TWO
+    else:
+        return column
+    return column.clone().scatter(is_zero.arg_true(), None) if is_zero.any() else column
+
+
+def _refuse_mixed_units(table: Table, name: str, numbers: pl.Series) -> None:
+    """Refuse a number that is a likely time only in another unit than the column's."""
+    usual = unix_unit(numbers)
+    for unit, length in _UNIX_UNITS.items():
+        if unit != usual:
+            problem = f"looks like Unix {unit}, among times in {usual}. Write them all in one unit."
+            table.refuse(name, (numbers * length).is_between(*_LIKELY_TIMES), problem)
 
 
 def _could_be_days(text: pl.Series, read: pl.Series) -> bool:
@@ -56,7 +96,8 @@ def _plain_iso(column: pl.Series) -> pl.Series | None:
     spelling = f"%Y-%m-%d{shape[1]}%H:%M:%S%.f{'%#z' if shape[2] else ''}"
     read = column.str.to_datetime(spelling, time_unit="us", strict=False, cache=False).to_physical()
     numbers = read.to_numpy()
-    return read if not read.has_nulls() and numbers.min() >= _EARLIEST and numbers.max() <= _LATEST else None
+    is_whole = not read.has_nulls() and numbers.min() >= _EARLIEST and numbers.max() <= _LATEST
+    return read if is_whole else None
 
 
 def time_readings(column: pl.Series, time_format: str | None) -> list[pl.Series]:
@@ -71,10 +112,8 @@ def time_readings(column: pl.Series, time_format: str | None) -> list[pl.Series]
     if numbers:
         return [_from_numbers(column, numbers[0].cast(pl.Float64))]
     text = column.str.replace(r"(?i)(\d)T(\d)", "$1 $2").str.replace(r"(?i)\s*(UTC|GMT|Z)$", "")
-    readings = [
-        _parse(text, [day + clock for day in (*_UNAMBIGUOUS, *order) for clock in _CLOCKS])
-        for order in (_DAY_FIRST, _MONTH_FIRST)[: 2 if text.str.contains(r"^\d\d?[-/]\d").any() else 1]
-    ]
+    orders = (_DAY_FIRST, _MONTH_FIRST) if text.str.contains(r"^\d\d?[-/]\d").any() else (_DAY_FIRST,)
+    readings = [_parse(text, [day + clock for day in (*_UNAMBIGUOUS, *order) for clock in _CLOCKS]) for order in orders]
     if time_format:
         readings = [spelled, *readings]
     if text.str.contains(r"^\d{9}").any():  # Unix times, among which is something else
@@ -105,19 +144,23 @@ def _from_numbers(column: pl.Series, numbers: pl.Series) -> pl.Series:
         if dates.null_count() == column.null_count():
             return dates
     unit = unix_unit(numbers)
-    return whole // 1000 if unit < 1 else (numbers * unit).round().cast(pl.Int64, strict=False)
+    if unit == "nanoseconds":  # too many digits for a float
+        return whole // 1000
+    return (numbers * _UNIX_UNITS[unit]).round().cast(pl.Int64, strict=False)
 
 
-def unix_unit(numbers: pl.Series) -> float:
-    """In microseconds."""
+def unix_unit(numbers: pl.Series) -> str:
+    """The longest unit in which a typical one of these numbers is a date."""
     size = float(numbers.abs().median() or 0)  # type: ignore[arg-type]
-    return 1e6 if size < 1e11 else 1e3 if size < 1e14 else 1 if size < 1e17 else 1e-3
+    fitting = (unit for unit, length in _UNIX_UNITS.items() if size * length < _LARGEST_UNIX_TIME)
+    return next(fitting, "nanoseconds")
 
 
 def moment(value: Moment, what: str) -> int:
     """One time given as an argument."""
     if isinstance(value, datetime):
-        return (value.replace(tzinfo=None) - (value.utcoffset() or timedelta()) - _EPOCH) // timedelta.resolution
+        in_utc = value.replace(tzinfo=None) - (value.utcoffset() or timedelta())
+        return (in_utc - _EPOCH) // timedelta.resolution
     try:
         return int(times(read_table({what: [value]}, what, DataOptions()), what)[0])
     except (InputError, TypeError, IndexError):

@@ -12,6 +12,10 @@ from dayzero.data.values import as_text
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 """Scripts written without spaces. Their tokens are single characters and neighbouring pairs."""
 _WORD = rf"[{UNSPACED}]|[\w&&[^{UNSPACED}]]+|\p{{Extended_Pictographic}}"
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_ARRAY_ELEMENT = rf'{_QUOTED}|[^,{{}}"]+'
+POSTGRES_ARRAY = rf"^\{{(?:(?:{_ARRAY_ELEMENT})(?:, *(?:{_ARRAY_ELEMENT}))*)?\}}$"
+"""Such as {news,"science fiction"}. A JSON object does not match."""
 _READ_CHARACTERS = 4000
 
 
@@ -27,23 +31,33 @@ def categories(column: pl.Series) -> pl.Series:
 
 
 def listed(column: pl.Series) -> pl.Series:
-    """Whole tags, from a list or from text such as "news|sport", "20,43" or "['a', 'b']"."""
+    """Whole tags, from a list or from text such as "news|sport", "20,43", "['a', 'b']" or "{a,b}"."""
     if not column.dtype.is_nested():
-        text = as_text(column).str.strip_chars("[] ")
-        column = text.str.split("|").zip_with(
-            text.str.contains("|", literal=True).fill_null(False), text.str.replace_all(";", ",").str.split(",")
-        )
+        column = _split(as_text(column))
     tag = pl.element().str.normalize("NFKC").str.to_lowercase().str.strip_chars(" '\"")
     return column.cast(pl.List(pl.String)).list.eval(tag.filter(tag != "").unique().sort())
+
+
+def _split(cells: pl.Series) -> pl.Series:
+    text = cells.str.strip_chars("[] ")
+    has_pipes = text.str.contains("|", literal=True).fill_null(False)
+    lists = text.str.split("|").zip_with(has_pipes, text.str.replace_all(";", ",").str.split(","))
+    if (cells.max() or "") < "{":  # type: ignore[operator]
+        return lists
+    element = pl.element().filter(pl.element() != "NULL").str.replace_all(r"\\(.)", "${1}")
+    arrays = cells.str.extract_all(_ARRAY_ELEMENT).list.eval(element)
+    return arrays.zip_with(cells.str.contains(POSTGRES_ARRAY).fill_null(False), lists)
 
 
 def words(column: pl.Series) -> pl.Series:
     """The distinct words of each text in reading order, in any script."""
     text = column.cast(pl.List(pl.String)).list.join(" ") if column.dtype.is_nested() else as_text(column)
     split = _folded(text.str.head(_READ_CHARACTERS)).str.extract_all(_WORD)
-    word, following = pl.element(), pl.element().shift(-1)
+    word = pl.element()
+    following = word.shift(-1)
     character = f"^[{UNSPACED}]$"
-    pair = pl.when(word.str.contains(character) & following.str.contains(character)).then(word + following)
+    is_pair = word.str.contains(character) & following.str.contains(character)
+    pair = pl.when(is_pair).then(word + following)
     return split.list.eval(pl.coalesce(pair, word)).list.unique(maintain_order=True)
 
 
@@ -81,6 +95,7 @@ def binned(numbers: Array, knots: list[float], column: str) -> tuple[Array, Arra
     missing = np.isnan(numbers)
     position = np.where(missing, len(knots), np.interp(numbers, knots, np.arange(len(knots))))
     below = position.astype(np.int64)
-    weight = np.stack([1 - (position - below), position - below], axis=1).astype(np.float32)
+    share_above = position - below
+    weight = np.stack([1 - share_above, share_above], axis=1).astype(np.float32)
     key = numbered(column, len(knots) + 2)[np.stack([below, below + 1], axis=1)]
     return np.where(weight > 0, key, 0).astype(np.uint32), weight

@@ -1,5 +1,6 @@
 """Columns as people write them, turned into ids, numbers and labels."""
 
+import decimal
 import numbers
 import operator
 import re
@@ -12,7 +13,8 @@ from dayzero.data.tables import Table
 from dayzero.errors import InputError
 
 _EXACT_BELOW = 2.0**53
-_MISSING = ["", "na", "n/a", "nan", "null", "none", "-", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!"]
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!")
+_MISSING = ["", "na", "n/a", "nan", "null", "none", "-", "\\n", *_SHEET_ERRORS]
 _POINT_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$"
 _COMMA_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$"
 NUMBER_LIKE = r"^[-+]?[\d.,]+$"
@@ -32,6 +34,9 @@ def as_id(value: object) -> str:
     """One id as text: 7, 7.0 and "7" agree."""
     if type(value) is str:
         return value
+    if isinstance(value, decimal.Decimal):
+        text = f"{value:f}"
+        return text.rstrip("0").rstrip(".") if "." in text else text
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral) and value % 1 == 0:
         return str(int(float(value)))
     return str(value)
@@ -45,11 +50,24 @@ def as_ids(values: Iterable[object]) -> list[str]:
 
 def as_text(column: pl.Series) -> pl.Series:
     """A column as text, with whole numbers spelled without a decimal point."""
+    if isinstance(column.dtype, pl.Decimal) and column.dtype.scale:
+        return column.cast(pl.String).str.strip_chars_end("0").str.strip_chars_end(".")
+    if column.dtype == pl.Duration:
+        return column.dt.to_string()
     if not column.dtype.is_float():
         return column.cast(pl.String)
     column = column.fill_nan(None)
     whole = column.cast(pl.Int64, strict=False)
     return whole.cast(pl.String).zip_with((whole == column).fill_null(False), column.cast(pl.String))
+
+
+def as_text_lists(column: pl.Series) -> pl.Series:
+    """The same within a column of lists."""
+    lists = column.cast(pl.List(pl.String))
+    inner = getattr(column.dtype, "inner", pl.String)
+    if inner.is_float() or inner.is_decimal():
+        return lists.list.eval(pl.element().str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}"))
+    return lists
 
 
 def ids(table: Table, name: str) -> pl.Series:
@@ -78,9 +96,7 @@ def id_lists(table: Table, name: str) -> pl.Series:
     if isinstance(column.dtype, pl.List | pl.Array):
         if column.dtype.inner.is_nested():
             table.refuse(name, column.is_not_null(), "is not a list of ids.")
-        lists = column.cast(pl.List(pl.String))
-        if column.dtype.inner.is_float():
-            lists = lists.list.eval(pl.element().str.strip_suffix(".0"))
+        lists = as_text_lists(column)
     else:
         text = as_text(column).str.strip_chars("[]{} ")
         separator = next((each for each in "|,;" if text.str.contains(each, literal=True).any()), " ")
@@ -133,8 +149,8 @@ def floats(table: Table, name: str) -> pl.Series:
             bad = text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()
             words = bad & ~text.str.contains(NUMBER_LIKE)
             bad = words if words.any() else bad
-        way_out = "" if table.ids is None else f" If the column is not one of numbers, fit with --kind {name}=category."
-        table.refuse(name, bad, f"is not a number.{way_out}")
+        way_out = f" If the column is not one of numbers, fit with --kind {name}=category."
+        table.refuse(name, bad, "is not a number." + ("" if table.ids is None else way_out))
         return pl.Series(name, [None] * len(column), pl.Float64)
     return readings[0]
 

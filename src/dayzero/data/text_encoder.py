@@ -1,0 +1,89 @@
+"""A pretrained text encoder, pinned so that items added later get vectors from the same weights."""
+
+import functools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+import xxhash
+
+from dayzero.errors import InputError, import_extra
+
+_WEIGHTS = (".safetensors", ".bin")
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    name: str
+    """A model on the Hugging Face hub, or a folder."""
+    revision: str | None
+    """The hub's commit, or a digest of the folder's weights. None takes whatever is there."""
+    device: str = "auto"
+
+    @classmethod
+    def pinned(cls, name: str, device: str) -> Self:
+        """At its present revision."""
+        import_extra("sentence_transformers", "text")
+        revision = _digest(Path(name)) if Path(name).is_dir() else _latest_commit(name)
+        return cls(name, revision, device)
+
+    def load(self) -> Any:
+        return load_model(self.name, self.revision, self.device)
+
+    def encode(self, text: pl.Series) -> pl.Series:
+        """A vector for each text, null where there is none."""
+        distinct = text.filter(text != "").unique().sort()
+        if distinct.is_empty():
+            return pl.repeat(None, len(text), dtype=pl.List(pl.Float32), eager=True)
+        found = self.load().encode(distinct.to_list(), normalize_embeddings=True, show_progress_bar=False)
+        known = pl.DataFrame({"text": distinct, "vector": pl.Series(found).arr.to_list()})
+        return text.to_frame("text").join(known, on="text", how="left", maintain_order="left")["vector"]
+
+
+@functools.lru_cache(maxsize=2)
+def load_model(name: str, revision: str | None, device: str) -> Any:
+    library = import_extra("sentence_transformers", "text")
+    from dayzero.runtime.devices import chosen_device
+
+    is_folder = Path(name).is_dir()
+    if is_folder and revision not in (None, _digest(Path(name))):
+        raise InputError(
+            f'--text-encoder "{name}" holds other weights than this model was fitted with. Restore them, or fit again.'
+        )
+    where = str(chosen_device(device))
+    try:
+        return library.SentenceTransformer(name, revision=None if is_folder else revision, device=where)
+    except (OSError, ValueError) as error:
+        raise _unloadable(name, error) from None
+
+
+def _digest(folder: Path) -> str:
+    digest = xxhash.xxh3_128()
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in _WEIGHTS:
+            with path.open("rb") as file:
+                while piece := file.read(2**24):
+                    digest.update(piece)
+    return digest.hexdigest()
+
+
+def _latest_commit(name: str) -> str:
+    """The hub's cache keeps each file in a folder named after its commit."""
+    hub = import_extra("huggingface_hub", "text")
+    cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+    repositories = [name] if "/" in name else [f"sentence-transformers/{name}", name]
+    errors = []
+    for repository in repositories:
+        for file in ("modules.json", "config.json"):  # a plain transformer has only the second
+            try:
+                return Path(hub.hf_hub_download(repository, file, cache_dir=cache)).parent.name
+            except (OSError, ValueError, hub.errors.EntryNotFoundError) as error:
+                errors.append(error)
+    raise _unloadable(name, errors[0])
+
+
+def _unloadable(name: str, error: Exception) -> InputError:
+    cause = str(error).partition("\n")[0]
+    return InputError(f'--text-encoder "{name}" cannot be loaded: {cause}')
