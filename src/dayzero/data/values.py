@@ -2,11 +2,8 @@
 
 import decimal
 import numbers
-import operator
-import re
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
 from dayzero.data.tables import Table
@@ -18,16 +15,6 @@ _MISSING = ["", "na", "n/a", "nan", "null", "none", "-", "\\n", *_SHEET_ERRORS]
 _POINT_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$"
 _COMMA_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?$"
 NUMBER_LIKE = r"^[-+]?[\d.,]+$"
-_LABEL_WORDS = {"true": "1", "yes": "1", "y": "1", "t": "1", "false": "0", "no": "0", "n": "0", "f": "0"}
-_COMPARISONS = {
-    ">=": operator.ge,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">": operator.gt,
-    "<": operator.lt,
-    "=": operator.eq,
-}
 
 
 def as_id(value: object) -> str:
@@ -153,36 +140,3 @@ def floats(table: Table, name: str) -> pl.Series:
         table.refuse(name, bad, "is not a number." + ("" if table.ids is None else way_out))
         return pl.Series(name, [None] * len(column), pl.Float64)
     return readings[0]
-
-
-def labels(table: Table, name: str) -> pl.Series:
-    """1 for a like and 0 for a skip, from 1 and 0, 1 and -1, true and false, or yes and no."""
-    column = table.frame[name]
-    if not (column.dtype.is_numeric() or column.dtype.is_nested()):
-        column = column.cast(pl.String).str.to_lowercase().replace(_LABEL_WORDS).str.replace(",", ".")
-    value = column.cast(pl.Float64, strict=False).to_numpy()
-    bad = (value != 1) & (value != (0 if (value == 0).any() else -1))
-    if bad.any():
-        found = ", ".join(str(each) for each in table.frame[name].unique().sort().head(12))
-        way_out = f"Say which are likes with --positive, such as '{name}>=1'."
-        table.refuse(name, pl.Series(bad), f"is not 0 or 1. The column holds: {found}. {way_out}")
-    return pl.Series((value == 1).astype(np.float32))
-
-
-def parse_rule(rule: str) -> tuple[str, str, str]:
-    match = re.fullmatch(rf"\s*(.+?)\s*({'|'.join(_COMPARISONS)})\s*(.+?)\s*", rule)
-    if not match:
-        raise InputError(f"--positive \"{rule}\" is not a comparison. Write one like 'rating>=4'.")
-    return match[1], match[2], match[3].strip("'\"")
-
-
-def labels_by_rule(table: Table, name: str, rule: str) -> pl.Series:
-    _, sign, wanted = parse_rule(rule)
-    if threshold := number_readings(pl.Series([wanted])):
-        likes = _COMPARISONS[sign](floats(table, name), threshold[0][0])
-    elif sign in ("=", "==", "!="):
-        likes = _COMPARISONS[sign](as_text(table.frame[name]).str.to_lowercase(), wanted.lower())
-    else:
-        raise InputError(f'--positive "{rule}": {sign} needs a number on its right.')
-    table.refuse(name, likes.is_null(), f"cannot be tested against {rule}.")
-    return pl.Series(likes).cast(pl.Float32)
