@@ -250,3 +250,14 @@ def test_memory_levels_off_under_endless_turnover(fitted, tmp_path):
 def test_an_event_from_the_far_future_is_refused(fitted):
     with pytest.raises(dz.InputError, match=r"row 1: time .* is in the future"):
         fitted().observe({"user": "u1", "item": "a1", "label": 1, "time": "2205-01-01"})
+
+
+def test_a_context_may_be_nested_as_it_was_in_the_log(feed):
+    system = pl.when(label=1).then(pl.lit("ios")).otherwise(pl.lit("web"))
+    events = feed.past.with_columns(device=pl.struct(os=system))
+    rec = dz.fit(events, items=feed.items, context="device.os", epochs=0.3)
+
+    def score(context):
+        return rec.rank("u1", ["a1"], context=context)["score"][0]
+
+    assert score({"device": {"os": "ios"}}) == score({"device.os": "ios"}) != score({"device": {"os": "web"}})

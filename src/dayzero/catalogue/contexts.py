@@ -9,6 +9,7 @@ import polars as pl
 from dayzero.base.log import Tokens
 from dayzero.data.events import CONTEXT, context_table
 from dayzero.data.features import Features
+from dayzero.data.nesting import flattened
 from dayzero.data.options import DataOptions
 from dayzero.data.roles import plain
 from dayzero.errors import InputError
@@ -45,8 +46,12 @@ class Contexts:
     def of_query(self, context: Mapping[str, Any]) -> Tokens:
         key = repr(context)
         if (tokens := self._cache.get(key)) is None:
-            self.check_names(context)
-            columns = {CONTEXT + name: [value] for name, value in context.items()}
+            try:
+                cells = flattened(context, self._options)
+            except ValueError as error:
+                raise InputError(f"The context cannot be read: {error}") from None
+            self.check_names(cells)
+            columns = {CONTEXT + name: [value] for name, value in cells.items()}
             tokens = self.of_rows(pl.DataFrame(columns | {"row": [1]}, strict=False), "context")
             if len(key) <= _LONGEST_CACHED:
                 self._remember({key: tokens})

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dayzero.base.arrays import Arrays, Metadata, Packed, prefixed, under
+from dayzero.base.migrations import roles
 from dayzero.base.units import NEVER
 
 _ROLES = ("item", "user", "context")
@@ -11,7 +12,7 @@ _ROLES = ("item", "user", "context")
 def from_format_1(metadata: Metadata, arrays: Arrays, newest: int) -> Packed:
     """Format 1 offered every item that had an event and ignored dates of publication. Its files go on doing so."""
     new_metadata = {
-        "options": metadata["options"],
+        "options": roles.from_format_1(metadata["options"], metadata["item"]),
         "features": {role: metadata[role] for role in _ROLES},
         "item_metadata": {"facets": {"values": {}}, "newest": newest},
         "has_item_table": False,
