@@ -33,6 +33,7 @@ def with_times(first, second):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "Clicks, by day\n\n" + CLEAN.replace("1\n7", "1\n\n,,,\n7") + "\n\n",
         "Export,,,\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("user,item,time,label", "User ID,movieId,TIMESTAMP,Clicked"),
         CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n"),

@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ MOST_EXPANSION = 100
 _FREE_BYTES = 16_000_000
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 _JSON = (".jsonl", ".ndjson", ".json")
 _TRANSACTION_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
@@ -158,6 +160,8 @@ def _read_text(path: Path, options: DataOptions) -> Iterator[Numbered]:
     encoding = options.encoding or layouts.encoding_of(inner.name)
     rest = _blocks(path, encoding, is_gzip=inner != path)
     start = next(rest, "").removeprefix("\ufeff")
+    if start.startswith("```"):  # pasted from a chat or a wiki, whose closing fence would become a row
+        start = _FENCE.sub("", start)
     if not start or start.isspace():
         return iter(())
     blocks = itertools.chain([start], rest)

@@ -88,6 +88,8 @@ class Table:
         self.lacks(names, f"Name the right {'ones' if len(missing) > 1 else 'one'} with {flags}.")
 
     def lacks(self, column: str, way_out: str = "") -> NoReturn:
+        if not self.frame.width:
+            raise InputError(f'{self.name} is empty, and has no column "{column}".')
         found = ", ".join(name[:80] for name in self.frame.columns[:40])
         raise InputError(f'{self.name} has no column "{column}". Its columns are: {found}. {way_out}'.strip())
 
