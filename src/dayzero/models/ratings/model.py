@@ -202,6 +202,3 @@ class RatingModel:
             weight=arrays["item_tokens/weight"],
         )
         return cls(ensemble, history, updates, tokens)
-
-
-fit_inputs = RatingModel.fit
