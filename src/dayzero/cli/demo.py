@@ -16,9 +16,12 @@ _MARK = ".dayzero-demo"
 
 
 def run_demo(folder: Path, size: int) -> None:
-    say, feed = console().print, dz.simulate(size)
+    say = console().print
+    feed = dz.simulate(size)
     _claim(folder)
-    events, items, model = folder / "events.csv", folder / "items.csv", folder / "feed.dz"
+    events = folder / "events.csv"
+    items = folder / "items.csv"
+    model = folder / "feed.dz"
     write_table([feed.events], events)
     write_table([feed.items], items)
     say(f"This data is simulated: {len(feed.events):,} impressions of {len(feed.items):,} news stories.")

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from dayzero.base.arrays import Array
 from dayzero.base.tasks import LogKind
 from dayzero.data.entities import Entities
 from dayzero.data.kinds import infer_kind
@@ -79,12 +80,15 @@ def _tracked_mean(items: pl.DataFrame, name: str, kind: LogKind) -> str | None:
     return f"tracks each item's final {mean} (it explains {explained:.0%} of its variance)"
 
 
-def _squared_errors(column: pl.Series, means: np.ndarray, events: np.ndarray) -> float:
-    """Of the best smooth curve from the column to the means, so that a logarithm or a rank of a rate is caught too."""
+def _squared_errors(column: pl.Series, means: Array, events: Array) -> float:
+    """Of the best smooth curve from the column to the means.
+
+    The curve undoes a logarithm or a rank of a rate, and its terms in 1 / events undo smoothing towards a prior.
+    """
     ranks = column.rank().to_numpy() / len(column)
     numbers = column.to_numpy()
     scaled = (numbers - numbers.mean()) / (numbers.std() or 1)
-    basis = np.column_stack([np.vander(ranks, 4), scaled])
+    basis = np.column_stack([np.vander(ranks, 4), scaled, scaled / events, 1 / events])
     root_events = np.sqrt(events)
     weights, _, rank, _ = np.linalg.lstsq(basis * root_events[:, None], means * root_events)
     squares = np.sum(events * (means - basis @ weights) ** 2)
