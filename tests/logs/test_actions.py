@@ -123,3 +123,11 @@ def test_the_summary_gives_the_share_of_repeats(run, clicks):
     once = clicks.unique(["user", "item"])[:600]
     pl.concat([once, once[:200].with_columns(pl.col("time") + 60)]).write_csv("log.csv")
     assert "25% of the events repeat" in run("fit", "log.csv", *QUICK).err
+
+
+def test_a_live_row_that_gives_no_outcome_is_an_action(funnel_log):
+    rec = dz.fit(funnel_log(500), positive="event!=view", likes_only=True, model="popular")
+    rec.observe([{"user": "ana", "item": 1}])
+    rec.observe([{"user": "ana", "item": 2}, {"user": "ana", "item": 3, "label": 0}])
+    rec.observe([{"user": "ana", "item": 4}, {"user": "ana", "item": 5, "event": "view"}])
+    assert {"1", "2", "3", "4", "5"} & set(rec.recommend("ana", 200)["item"]) == {"3", "5"}

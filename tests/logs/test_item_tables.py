@@ -35,8 +35,9 @@ def test_lifetime_rates_are_left_out_and_a_perfect_critic_stays(items, events):
         logit=((likes + 1) / (shown - likes + 1)).log(),
         bounces=1 - likes / shown,
     )
+    table = table.join(log.group_by("item").agg(hearts=likes), on="item")
     found = left_out(log[: events * 4 // 5], table.join(rates, on="item"))
-    assert found == set(rates.columns) - {"item"}
+    assert found == {"hearts", *rates.columns} - {"item"}
 
 
 def test_a_lifetime_mean_rating_is_left_out_unless_forced():

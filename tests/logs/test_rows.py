@@ -31,7 +31,7 @@ def read(log, temp=None, **options):
     [
         ("days in stock>0", "acd"),
         ("days_in_stock in 1, 10", "cd"),
-        ("days in stock not in 1,3", "bde"),
+        ("days_in_stock not in 1,3", "bde"),
         ("event_type != view", "bcd"),
         ("type in cart,VIEW", "abe"),
         ("type in ('cart', 'view')", "abe"),

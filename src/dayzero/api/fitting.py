@@ -82,7 +82,7 @@ def fit(
         spec = find_spec(data.kind, model)
         spec.checked_settings(settings)
         spec.check_job(job)
-        prepared = PreparedData(data if until is None else before(data, until), validate_from)
+        prepared = PreparedData(data if until is None else before(data, until), validate_from, device=device)
         del data  # which leaves room to train
         if checkpoint is not None:
             checkpoints = checkpoints_in(Path(checkpoint).absolute(), prepared.fingerprint(model, settings, job))

@@ -10,7 +10,7 @@ from dayzero.data import rules
 from dayzero.data.entities import Entities, read_entities
 from dayzero.data.events import Events
 from dayzero.data.options import DataOptions
-from dayzero.data.roles import plain, spellings
+from dayzero.data.roles import is_within
 from dayzero.data.tables import Source
 from dayzero.data.tally import type_counts
 from dayzero.data.training_log import read_training_log
@@ -100,7 +100,7 @@ def _check_kinds(data: Dataset) -> None:
     features = [*data.items.features.frame.columns, *data.users.features.frame.columns, *data.options.context]
     for name, kind in data.options.kinds.items():
         columns = [*features, *data.events.columns] if kind == "ignore" else features
-        if spellings(name).isdisjoint(map(plain, columns)):
+        if not any(is_within(column, name) for column in columns):
             raise InputError(f'--kind names "{name}", which is not among the features: {", ".join(features)}.')
 
 

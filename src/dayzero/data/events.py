@@ -136,7 +136,7 @@ def read_events(
     """
     understood = table.need_all(["user", "item"])
     table, dropped = _usable_rows(table, understood["user"] if drop_guests else None)
-    outcome, value = read_outcomes(table, task)
+    outcome, value = read_outcomes(table, task, may_be_blank=now is not None and table.options.likes_only)
     if outcome:
         understood["rating" if task == "ratings" else "label"] = outcome
     understood |= {role: column for role in ("time", "known_at") if (column := table.find(role))}

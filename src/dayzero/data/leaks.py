@@ -9,7 +9,7 @@ from dayzero.base.arrays import Array
 from dayzero.base.tasks import LogKind
 from dayzero.data.entities import Entities
 from dayzero.data.kinds import infer_kind
-from dayzero.data.roles import plain, spellings
+from dayzero.data.roles import chosen_kind, plain
 from dayzero.data.tally import Tally
 from dayzero.data.values import floats
 
@@ -28,8 +28,7 @@ def lifetime_columns(items: Entities, tally: Tally, kind: LogKind) -> dict[str, 
     """Each number column that was worked out from the item's own events, with the reason in words."""
     items = items.filter(items.among(tally.items["item"]))
     table = items.features
-    chosen = {spelling for name in table.options.kinds for spelling in spellings(name)}
-    free = [column for column in table.frame if plain(column.name) not in chosen]
+    free = [column for column in table.frame if chosen_kind(column.name, table.options) is None]
     names = [column.name for column in free if infer_kind(column, table.options.time_format) == "number"]
     if not names:
         return {}
@@ -43,15 +42,19 @@ def lifetime_columns(items: Entities, tally: Tally, kind: LogKind) -> dict[str, 
 
 
 def _tracked_count(items: pl.DataFrame, kind: LogKind) -> str | None:
-    items = items.with_columns(likes="total", skips=pl.col("events") - pl.col("total"))
-    correlations = {
-        count: items.select(pl.corr("column", count, method="spearman").fill_nan(0)).item() or 0
-        for count in _COUNTS[kind]
-    }
-    count = max(correlations, key=correlations.__getitem__)
-    if correlations[count] <= _RANK_CORRELATION:
+    """Where items are shown about equally, any good predictor follows the likes, but it follows their rate better."""
+    items = items.with_columns(
+        likes="total", skips=pl.col("events") - pl.col("total"), mean=pl.col("total") / pl.col("events")
+    )
+
+    def correlation(name: str) -> float:
+        return items.select(pl.corr("column", name, method="spearman").fill_nan(0)).item() or 0
+
+    count = max(_COUNTS[kind], key=correlation)
+    strength = correlation(count)
+    if strength <= max(_RANK_CORRELATION, abs(correlation("mean"))):
         return None
-    return f"tracks each item's final count of {count} (rank correlation {correlations[count]:.2f})"
+    return f"tracks each item's final count of {count} (rank correlation {strength:.2f})"
 
 
 def _tracked_mean(items: pl.DataFrame, name: str, kind: LogKind) -> str | None:

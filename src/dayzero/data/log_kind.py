@@ -10,7 +10,7 @@ from dayzero.data import rules, values
 from dayzero.data.kinds import infer_kind
 from dayzero.data.options import DataOptions, Role
 from dayzero.data.outcomes import label_numbers
-from dayzero.data.roles import plain, spellings
+from dayzero.data.roles import chosen_kind, plain
 from dayzero.data.rules import Rule
 from dayzero.data.tables import Table
 from dayzero.errors import InputError
@@ -60,7 +60,7 @@ def find_unignored(table: Table, role: Role) -> str | None:
 
 
 def _is_ignored(column: str, options: DataOptions) -> bool:
-    return any(kind == "ignore" and plain(column) in spellings(name) for name, kind in options.kinds.items())
+    return chosen_kind(column, options) == "ignore"
 
 
 def _has_outcomes(table: Table) -> bool:

@@ -99,7 +99,8 @@ def rule_for(column: str, wanted: Iterable[str]) -> str:
         return f"{column}=={first}"
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow([first, *others])
-    return f"{column} in {line.getvalue()}"
+    name = column.replace(" in ", "_in_")  # the same name, as punctuation is ignored
+    return f"{name} in {line.getvalue()}"
 
 
 def hint(option: str, argument: str) -> str:

@@ -22,8 +22,7 @@ def summarise(data: Dataset, tally: Tally, features: dict[str, Features], left_o
     events = data.events
     ends = (tally.first, tally.last) if events.has_times else ()
     types = list(tally.types.items())[:_MOST_TYPES]
-    used = {plain(name) for name in (*events.understood.values(), *features["context"].kinds())}
-    tables = {"item": data.items, "user": data.users}
+    used = {plain(name) for name in (*events.understood.values(), *data.options.context)}
     return {
         "log": data.kind,
         "events": tally.events,
@@ -38,12 +37,10 @@ def summarise(data: Dataset, tally: Tally, features: dict[str, Features], left_o
         "rows_left_out": events.dropped,
         "events_on_unlisted_items": _events_on_unlisted_items(data, tally),
         "columns": events.understood,
+        "item_columns": data.items.columns,
         "unused_columns": [name for name in events.columns if plain(name) not in used],
         "features": {role: each.kinds() for role, each in features.items()},
-        "unused_features": {
-            role: [name for name in table.features.frame.columns if name not in features[role].kinds()]
-            for role, table in tables.items()
-        },
+        "unused_features": {role: each.unused for role, each in features.items() if each.unused},
         "left_out": left_out,
         "notes": data.notes,
     }
@@ -94,12 +91,13 @@ def _about_columns(summary: dict[str, Any]) -> Iterator[str]:
     yield f"Columns: {_listing(summary['columns'])}"
     if summary["unused_columns"]:
         yield f"Unused unless named with --context: {', '.join(summary['unused_columns'])}"
+    if summary["item_columns"]:
+        yield f"Item columns: {_listing(summary['item_columns'])}"
     for role, kinds in summary["features"].items():
         if kinds:
             yield f"{role.title()} features: {_listing(kinds)}"
-    for role, names in summary["unused_features"].items():
-        if unused := [name for name in names if role != "item" or name not in summary["left_out"]]:
-            yield f"Unused {role} columns: {', '.join(unused)}"
+    for role, reasons in summary["unused_features"].items():
+        yield f"Unused {role} columns: {_listing(reasons)}"
     for name, reason in summary["left_out"].items():
         force = rules.hint("--kind", f"{name}=number")
         yield f"Left out: {name} {reason}, so it tells the future. To force it in: {force}"

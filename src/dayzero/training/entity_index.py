@@ -31,13 +31,20 @@ class EntityIndex:
     """The rest of that table, which is added after training."""
 
     @classmethod
-    def fit(cls, ids: pl.Series, table: Entities, left_out: Iterable[str] = (), encoder: str | None = None) -> Self:
+    def fit(
+        cls,
+        ids: pl.Series,
+        table: Entities,
+        left_out: Iterable[str] = (),
+        text_encoder: str | None = None,
+        device: str = "auto",
+    ) -> Self:
         ids = ids.unique().sort()
         is_trained = table.among(ids)
         listed = table.filter(is_trained)
         others = table.filter(~is_trained)
         usable = replace(listed.features, frame=listed.features.frame.drop(left_out))
-        features, tokens = Features.fit(usable, encoder)
+        features, tokens = Features.fit(usable, text_encoder, device)
         by_row = Tokens.blank(len(ids) + 1, tokens.key.shape[1])
         index = cls(ids, features, by_row, listed, Encoded(others, features.encode(others.features)))
         rows = index.rows(listed.ids)

@@ -33,7 +33,7 @@ class NumberedLog:
     """For "item", "user" and "context"."""
 
     @classmethod
-    def of(cls, data: Dataset, tally: Tally, left_out: Iterable[str], asked: pl.DataFrame | None) -> Self:
+    def of(cls, data: Dataset, tally: Tally, left_out: Iterable[str], asked: pl.DataFrame | None, device: str) -> Self:
         """`left_out` names item columns to do without. The users and items of the pairs `asked` get rows too."""
         user_ids = [tally.users]
         item_ids = [tally.items["item"]]
@@ -43,7 +43,7 @@ class NumberedLog:
         if asked is not None:
             user_ids.append(asked["user"])
             item_ids.append(asked["item"])
-        items = EntityIndex.fit(pl.concat(item_ids), data.items, left_out, data.options.text_encoder)
+        items = EntityIndex.fit(pl.concat(item_ids), data.items, left_out, data.options.text_encoder, device)
         users = EntityIndex.fit(pl.concat(user_ids), data.users)
 
         rows = spool.rewritten(data.events.rows, lambda rows: _numbered(rows, users, items))

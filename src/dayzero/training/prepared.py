@@ -30,8 +30,14 @@ _LIVE_SHARE = 0.1  # of the log's span
 
 
 class PreparedData:
-    def __init__(self, data: Dataset, validate_from: Moment | None = None, asked: pl.DataFrame | None = None) -> None:
-        """`asked` holds the pairs that will be asked about, for the rating models' contest rules."""
+    def __init__(
+        self,
+        data: Dataset,
+        validate_from: Moment | None = None,
+        asked: pl.DataFrame | None = None,
+        device: str = "auto",
+    ) -> None:
+        """`asked` holds the pairs for the rating models' contest rules. A text encoder runs on `device`."""
         if data.kind == "ratings" and (data.options.context or validate_from is not None):
             raise InputError("The rating models take neither --context nor --validate-from.")
         self._kind = data.kind
@@ -49,7 +55,7 @@ class PreparedData:
         settled, unsettled = selection.settled(data, self._validate_from)
         self._folded_afterwards = unsettled or data.skips
         self._tally = Tally.of(settled) if unsettled else tally
-        self._log = NumberedLog.of(replace(data, events=settled), self._tally, left_out, asked)
+        self._log = NumberedLog.of(replace(data, events=settled), self._tally, left_out, asked, device)
 
         window = data.options.live_window
         self.live_window = microseconds(window) if window else int(tally.span * _LIVE_SHARE)
