@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 import dayzero as dz
 from dayzero.data import spool
 from dayzero.data.dataset import read_dataset
-from dayzero.data.funnel import impression_of
+from dayzero.data.funnel import impression_of, join_steps
 from dayzero.data.options import DataOptions
 from dayzero.runtime.temporary import TempFolder
 
@@ -32,7 +32,8 @@ def test_a_like_joins_the_latest_view_and_later_steps_add_nothing():
         ("c", 7, "view", "home"),
     ]
     log = pl.DataFrame(steps, ["item", "time", "event", "page"], orient="row").with_columns(user=pl.lit("ana"))
-    rows = read(log, funnel=True, context="page", **BY_RULE).events.frame
+    events = read(log, funnel=True, context="page", **BY_RULE).events
+    rows = events.frame
     assert rows.select("item", pl.col("time", "known_at") // 10**6, "value", "context:page").rows() == [
         ("a", 0, 0, 0, "home"),
         ("a", DAY, 9 * DAY, 1, "search"),
@@ -40,6 +41,7 @@ def test_a_like_joins_the_latest_view_and_later_steps_add_nothing():
         ("b", 5, 5, 1, "basket"),
         ("c", 7, 7, 1, "home"),
     ]
+    assert_frame_equal(join_steps(events).frame, rows)
 
 
 def test_the_rule_agrees_with_a_slow_reading():

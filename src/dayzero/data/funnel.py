@@ -19,6 +19,10 @@ from dayzero.data.options import DataOptions
 
 VISIT = DAY // 48
 """In a file, a view this soon after another row of its user and item is the same impression, as when a page reloads."""
+LONGEST_WAIT = 30 * DAY
+"""For live likes. Files have no such limit, as a view left unjoined would give its purchase away."""
+JOINED = "joined"
+"""An optional column that marks rows which are whole impressions already, so that joining twice does no harm."""
 
 _SAMPLE_ROWS = 200_000
 _FUNNEL_ODDS = 2
@@ -27,15 +31,19 @@ _WAITED_SHARE = 0.95  # of likes
 _NEGLIGIBLE_WAIT = 0.0025  # of the log's span
 
 
-def impression_of(pair: Array, time: Times, liked: Array, visit: int = 0) -> Array:
+def impression_of(pair: Array, time: Times, liked: Array, visit: int = 0, longest_wait: int | None = None) -> Array:
     """For each row, the position of the row that opened its impression.
 
     A skip opens one, unless it comes less than `visit` after another row of its `pair`. A like belongs to its pair's
-    latest impression at or before its own time, and opens one only if there is none.
+    latest impression at or before its own time, and opens one only if there is none, or if the pair's last row
+    is over `longest_wait` old.
     """
     order = np.lexsort((liked, time, pair))
+    gaps = np.diff(time[order])
     opens = ~liked[order]
-    opens[1:] &= np.diff(time[order]) >= visit
+    opens[1:] &= gaps >= visit
+    if longest_wait is not None:
+        opens[1:] |= gaps > longest_wait
     opens[1:] |= pair[order][1:] != pair[order][:-1]
     latest_opener = np.maximum.accumulate(np.where(opens, np.arange(len(order)), 0))
     opener = np.empty_like(order)
@@ -52,13 +60,16 @@ def join_steps(events: Events) -> Events:
 def _joined(rows: pl.DataFrame) -> pl.DataFrame:
     # Of equal views the first opens the impression, and that must not depend on the order of rows.
     rows = rows.sort("known_at", *(name for name in rows.columns if name.startswith(CONTEXT)))
-    liked = rows["value"].to_numpy() == 1
-    opener = impression_of(rows.select(pair_hash()).to_series().to_numpy(), rows["time"].to_numpy(), liked, VISIT)
+    is_later_step = rows["value"] == 1
+    if JOINED in rows.columns:
+        is_later_step &= ~rows[JOINED].fill_null(False)
+    pair = rows.select(pair_hash()).to_series()
+    opener = impression_of(pair.to_numpy(), rows["time"].to_numpy(), is_later_step.to_numpy(), VISIT)
     first_like = pl.when(pl.col("value") == 1).then("known_at").min().over("opener")
     rows = rows.with_columns(opener=opener).with_columns(
         value=pl.max("value").over("opener"), known_at=first_like.fill_null(pl.col("known_at"))
     )
-    return rows.filter(opener == np.arange(len(rows))).drop("opener")
+    return rows.filter(opener == np.arange(len(rows))).drop("opener").with_columns(pl.lit(True).alias(JOINED))
 
 
 def is_funnel(events: Events) -> bool:

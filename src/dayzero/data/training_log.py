@@ -44,14 +44,23 @@ def read_training_log(source: Source, options: DataOptions, temp: TempFolder) ->
         order = timeless.order_of(events)
         note = f"The log has no times: {_ORDER_IN_WORDS[order]}."
         return TrainingLog(timeless.with_made_up_times(events, order), options, [note])
-    if kind == "impressions" and options.funnel is not False and (options.funnel or funnel.is_funnel(events)):
-        impressions = funnel.join_steps(events)
+    return joined_if_funnel(TrainingLog(events, options, []))
+
+
+def joined_if_funnel(log: TrainingLog) -> TrainingLog:
+    events, options, notes = log
+    if log_kind(events.task, options.likes_only) != "impressions":
+        return log
+    if not (funnel.is_funnel(events) if options.funnel is None else options.funnel):
+        return log
+    impressions = funnel.join_steps(events)
+    if len(impressions) < len(events):
         note = (
             f"The rows are steps of a funnel: {len(events):,} were joined into {len(impressions):,} impressions. "
             "If each row is an impression of its own: --no-funnel"
         )
-        return TrainingLog(impressions, options.model_copy(update={"funnel": True}), [note])
-    return TrainingLog(events, options, [])
+        notes = [*notes, note]
+    return TrainingLog(impressions, options.model_copy(update={"funnel": True}), notes)
 
 
 def _read_parts(source: Source, options: DataOptions, temp: TempFolder) -> tuple[Events, DataOptions]:
