@@ -7,20 +7,42 @@ from scipy.stats import mannwhitneyu
 
 import dayzero as dz
 from dayzero.data import spool
-from dayzero.models.engagement import fitting, shelf
+from dayzero.data.dataset import read_dataset
+from dayzero.data.options import DataOptions
+from dayzero.models.engagement import fitting
+from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.models.engagement.training import block_store, replay
+from dayzero.models.specs import find_spec
+from dayzero.runtime.job import Job
+from dayzero.training.prepared import PreparedData
 
 
 @pytest.fixture
 def shrink(monkeypatch):
-    """Make a few thousand rows count as large: the log, and with `episodes` the training rows too."""
+    """Make a few thousand rows count as large: the log, and with `blocks` the training rows too."""
 
-    def apply(episodes=False):
+    def apply(blocks=False):
         monkeypatch.setattr(spool, "PART_ROWS", 450)
-        if episodes:
-            monkeypatch.setattr(fitting, "MOST_IN_MEMORY", 0)
-            monkeypatch.setattr(shelf, "BLOCK_ROWS", 700)
+        if blocks:
+            monkeypatch.setattr(replay, "MOST_IN_MEMORY", 0)
+            monkeypatch.setattr(block_store, "BLOCK_ROWS", 700)
 
     return apply
+
+
+@pytest.fixture
+def training_replay():
+    """Starts the replay that fitting a model would. Its temporary files last as long as the test."""
+    job = Job()
+
+    def start(model, events, items=None, users=None, options=None, **settings):
+        inputs = PreparedData(read_dataset(events, items, users, DataOptions(**options or {}))).inputs()
+        architecture = find_spec("impressions", model).architecture
+        config, state = fitting.start(architecture, EngagementSettings(**settings), inputs)
+        return replay.TrainingReplay(config, inputs, state, job)
+
+    with job.temp:
+        yield start
 
 
 @pytest.fixture

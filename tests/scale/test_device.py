@@ -10,17 +10,12 @@ from dayzero.models.engagement.network.learning import DeviceLearner
 
 import dayzero as dz
 from dayzero.base.arrays import each_array, flat
-from dayzero.data.dataset import read_dataset
-from dayzero.data.options import DataOptions
-from dayzero.models.engagement import examples, fitting, replay, shelf
-from dayzero.models.engagement.fitting import network_config
-from dayzero.models.engagement.network.batches import Dealer
 from dayzero.models.engagement.network.network import HEADS
 from dayzero.models.engagement.network.paper import item_network
-from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.models.engagement.training.collator import HostCollator
+from dayzero.models.engagement.training.device_collator import DeviceCollator
+from dayzero.models.neural.torch_layers import DeviceLayers
 from dayzero.runtime import devices
-from dayzero.runtime.job import Job
-from dayzero.training.prepared import PreparedData
 
 
 @pytest.fixture(params=["cpu", "cuda"][: 1 + torch.cuda.is_available()])
@@ -30,48 +25,54 @@ def device(request, monkeypatch):
 
 
 @pytest.fixture
-def prepared(feed):
-    """Makes a folder of episodes, for a log with user features and a context."""
-    job = Job()
+def stored(feed, training_replay):
+    """Makes a folder of blocks, for a log with user features and a context."""
+    users = feed.events.select("user").unique().with_columns(plan="user")
+    log = feed.events.with_columns(hour=feed.events["time"].dt.hour())
 
-    def prepare(model, **options):
-        users = feed.events.select("user").unique().with_columns(plan="user")
-        log = feed.events.with_columns(hour=feed.events["time"].dt.hour())
-        data = read_dataset(log, feed.items, users, DataOptions(context="hour", **options))
-        inputs = PreparedData(data).inputs()
-        design = network_config(model, EngagementSettings(**{"epochs": 0.3}), inputs)
-        lessons = examples.choose_examples(design, inputs)
-        return replay.shelved(design, inputs, fitting.empty_state(design, inputs), lessons, job)
+    def store(model, likes_only=False):
+        options = {"context": "hour", "likes_only": likes_only}
+        return training_replay(model, log, feed.items, users, options, epochs=0.3).on_disk()
 
-    return prepare
+    return store
 
 
-def test_both_dealers_give_the_same_batch(prepared, device):
-    _, episodes = shelf.open_shelf(prepared("auto"))
-    block, rows = episodes.older[0].load(), np.random.default_rng(0).permutation(3000)[:500]
+def test_both_collators_give_the_same_batch(stored, device):
+    store = stored("auto")
+    data = store.training_set()
+    block = data.older[0].load()
+    rows = np.random.default_rng(0).permutation(3000)[:500]
 
-    def dealt(dealer, dropout):
-        batch = dealer.batch(dealer.hold(block), dealer.hold(rows), dropout, 1)
-        items, tokens, inputs, *rest = each_array(lambda array: torch.as_tensor(array).numpy(force=True), batch)
-        mass = ((tokens.index != 0) * tokens.weight).sum(axis=1)[inputs.item]
-        return mass, *flat(inputs._replace(item=items[inputs.item], history=items[inputs.history])), *rest
+    def collated(collator, seed):
+        """The weight of each row's tokens, then everything else with items by their own rows."""
+        batch = collator.batch(collator.hold(block), collator.hold(rows), seed)
+        batch = each_array(lambda array: torch.as_tensor(array).numpy(force=True), batch)
+        inputs = batch.inputs
+        mass = ((batch.tokens.index != 0) * batch.tokens.weight).sum(axis=1)[inputs.item]
+        inputs = inputs._replace(item=batch.items[inputs.item], history=batch.items[inputs.history])
+        return mass, *flat(inputs), batch.label, batch.offset
 
-    host, other = Dealer(episodes), devices.DeviceDealer(episodes, torch.device(device))
-    for found, expected in zip(dealt(other, 0), dealt(host, 0), strict=True):
+    host = HostCollator(store.config(), data)
+    other = DeviceCollator(store.config(), data, torch.device(device))
+    for found, expected in zip(collated(other, None), collated(host, None), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
-    whole, thinned = dealt(host, 0)[0], dealt(other, 0.5)[0]
-    assert not np.allclose(thinned, whole)
-    assert thinned.mean() == pytest.approx(whole.mean(), rel=0.1)
+    whole = collated(host, None)[0]
+    for collator in (host, other):
+        thinned = collated(collator, 1)[0]
+        assert not np.allclose(thinned, whole)
+        assert thinned.mean() == pytest.approx(whole.mean(), rel=0.1)
 
 
 @pytest.mark.parametrize("model", HEADS)
-def test_no_network_mixes_devices(prepared, model):
+def test_no_network_mixes_devices(stored, model):
     """PyTorch's meta device computes nothing, but it refuses a tensor of the host as a GPU would."""
-    design, episodes = shelf.open_shelf(prepared(model, likes_only=model == "auto"))
-    batch = Dealer(episodes).batch(episodes.older[0].load(), np.arange(50), 0, 0)
+    store = stored(model, likes_only=model == "lwa")
+    config = store.config()
+    data = store.training_set()
+    batch = HostCollator(config, data).batch(data.older[0].load(), np.arange(50), None)
     batch = each_array(lambda array: torch.as_tensor(array, device="meta"), batch)
-    net = DeviceLearner(np.random.default_rng(0), torch.device("meta"))
-    logits = HEADS[model](net, design, item_network(net, design, batch.tokens, batch.items), batch.inputs)
+    net = DeviceLayers(0, torch.device("meta"))
+    logits = HEADS[model](net, config, item_network(net, config, batch.tokens, batch.items), batch.inputs)
     assert logits.is_meta
     assert len(logits) == 50
 
@@ -96,14 +97,15 @@ def test_a_device_that_cannot_be_used_is_refused_before_reading(ratings, monkeyp
         dz.fit(ratings, device="cuda")
 
 
-def test_training_needs_only_pytorch_numpy_and_numba(prepared):
+def test_training_needs_only_pytorch_numpy_and_numba(stored):
     script = """
-import pathlib, sys
+import functools, pathlib, sys
 absent = "duckdb fastapi filelock polars pyarrow pydantic rich safetensors scipy threadpoolctl typer xxhash"
 sys.modules.update(dict.fromkeys(absent.split()))
-from dayzero.feed.network.training import train
-from dayzero.feed.shelf import open_shelf
-from dayzero.job import Job
-print(train(*open_shelf(pathlib.Path(sys.argv[1])), Job())[1][-1])
+from dayzero.models.engagement.training.problem import problem_in
+from dayzero.models.neural.loop import train
+from dayzero.runtime.job import Job
+print(train(functools.partial(problem_in, pathlib.Path(sys.argv[1])), Job()).validation_losses[-1])
 """
-    assert 0.3 < float(subprocess.check_output([sys.executable, "-c", script, prepared("nlba")])) < 0.7
+    loss = float(subprocess.check_output([sys.executable, "-c", script, stored("nlba").folder]))
+    assert 0.3 < loss < 0.7

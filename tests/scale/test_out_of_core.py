@@ -23,9 +23,7 @@ from dayzero.data.dataset import read_dataset
 from dayzero.data.events import Events
 from dayzero.data.options import DataOptions
 from dayzero.evaluation import split
-from dayzero.models.engagement import examples, fitting, replay, shelf
-from dayzero.models.engagement.fitting import network_config
-from dayzero.models.engagement.settings import EngagementSettings
+from dayzero.models.engagement.training import block_store, examples
 from dayzero.models.replay import Backlog
 from dayzero.runtime.job import Job
 from dayzero.runtime.temporary import TempFolder
@@ -110,14 +108,13 @@ def test_too_many_rows_are_refused(feed, shrink, scatter, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"sampling": "uniform"}, {"window": "2d"}, {"keep_skips": 0.2}], ids=str)
-def test_blocks_on_disk_hold_the_rows_of_memory(feed, shrink, options):
-    data, job = read_dataset(awkward(feed.events), feed.items, None, DataOptions(context="Slot")), Job()
-    inputs = PreparedData(data).inputs()
-    design = network_config("auto", EngagementSettings(**{"history": 5, **options}), inputs)
-    lessons = examples.choose_examples(design, inputs)
-    expected = replay.in_memory(inputs, fitting.empty_state(design, inputs), lessons, job)
-    shrink(episodes=True)
-    _, found = shelf.open_shelf(replay.shelved(design, inputs, fitting.empty_state(design, inputs), lessons, job))
+def test_blocks_on_disk_hold_the_rows_of_memory(feed, shrink, training_replay, options):
+    def replay():
+        return training_replay("auto", awkward(feed.events), feed.items, None, {"context": "Slot"}, history=5, **options)
+
+    expected = replay().in_memory()
+    shrink(blocks=True)
+    found = replay().on_disk().training_set()
 
     def rows(blocks):
         arrays = flat(end_to_end([block.load() for block in blocks]))
@@ -127,28 +124,24 @@ def test_blocks_on_disk_hold_the_rows_of_memory(feed, shrink, options):
     assert len(found.older) > 1
     assert rows(found.older) == rows(expected.older)
     assert rows(found.latest) == rows(expected.latest)
-    np.testing.assert_array_equal(found.scales[1], expected.scales[1])
+    np.testing.assert_array_equal(found.scalers.pair, expected.scalers.pair)
 
 
-def test_one_busy_user_does_not_fill_a_block(feed, shrink):
-    data = read_dataset(feed.events.with_columns(user=pl.lit("only")), None, None, DataOptions())
-    shrink(episodes=True)
-    inputs = PreparedData(data).inputs()
-    design = network_config("nlba", EngagementSettings(**{}), inputs)
-    lessons, job = examples.choose_examples(design, inputs), Job()
-    _, found = shelf.open_shelf(replay.shelved(design, inputs, fitting.empty_state(design, inputs), lessons, job))
-    assert max(block.rows for block in found.older) < 2 * shelf.BLOCK_ROWS
+def test_one_busy_user_does_not_fill_a_block(feed, shrink, training_replay):
+    shrink(blocks=True)
+    found = training_replay("nlba", feed.events.with_columns(user=pl.lit("only"))).on_disk().training_set()
+    assert max(block.rows for block in found.older) < 2 * block_store.BLOCK_ROWS
 
 
 def test_training_from_disk_learns_as_well(planted, shrink, monkeypatch):
-    shrink(episodes=True)
-    monkeypatch.setattr(shelf, "BLOCK_ROWS", 4000)
+    shrink(blocks=True)
+    monkeypatch.setattr(block_store, "BLOCK_ROWS", 4000)
     assert planted.auroc(dz.fit(planted.past, items=planted.items)) == pytest.approx(planted.usual, abs=0.004)
 
 
 @pytest.mark.parametrize("model", ["trees", "mf"])
 def test_other_models_train_from_disk(feed, shrink, model):
-    shrink(episodes=True)
+    shrink(blocks=True)
     scores = dz.fit(feed.past, items=feed.items, model=model, **QUICK).predict(feed.future)
     assert scores.select(pl.corr("prediction", "label")).item() > 0.05
 
@@ -222,10 +215,10 @@ def test_parts_cannot_read_times_in_different_units(feed, shrink, tmp_path):
 
 
 def test_temporary_files_go_where_told_and_are_removed(feed, shrink, scatter, tmp_path, monkeypatch):
-    shrink(episodes=True)
+    shrink(blocks=True)
     (temp := tmp_path / "it's [odd] *").mkdir()
-    seen, finish = set(), shelf.ShelfWriter.finish
-    monkeypatch.setattr(shelf.ShelfWriter, "finish", lambda *given: seen.update(temp.rglob("*.*")) or finish(*given))
+    seen, finish = set(), block_store.BlockWriter.finish
+    monkeypatch.setattr(block_store.BlockWriter, "finish", lambda *given: seen.update(temp.rglob("*.*")) or finish(*given))
     dz.fit(scatter(feed.events), temp_dir=temp, label_delay=timedelta(hours=1), **QUICK)
     assert {".parquet", ".rows"} <= {path.suffix for path in seen}
     assert not list(temp.iterdir())
@@ -235,7 +228,7 @@ def test_temporary_files_go_where_told_and_are_removed(feed, shrink, scatter, tm
 
 def test_temporary_files_do_not_outlive_a_kill(tmp_path):
     script = (
-        "import os, sys; from dayzero.temporary import TempFolder; temp = TempFolder(sys.argv[1]); "
+        "import os, sys; from dayzero.runtime.temporary import TempFolder; temp = TempFolder(sys.argv[1]); "
         "temp.new_path().write_text('x'); print(os.listdir(sys.argv[1]), flush=True); os.kill(os.getpid(), 9)"
     )
     assert b"dayzero-" in subprocess.run([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE).stdout
@@ -247,7 +240,7 @@ def test_temporary_files_do_not_outlive_a_kill(tmp_path):
 
 @pytest.mark.parametrize(("source", "option"), [("folder", "--temp-dir"), ("frame", "--checkpoint")])
 def test_too_little_disk_is_refused_first(feed, shrink, scatter, tmp_path, monkeypatch, source, option):
-    shrink(episodes=True)
+    shrink(blocks=True)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(dz.DiskError, match=f"needs 0.. GB in .* {option}"):
         dz.fit(scatter(feed.events) if source == "folder" else feed.events, output=tmp_path / "model.dz")

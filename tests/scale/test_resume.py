@@ -38,7 +38,7 @@ def fit(monkeypatch, tmp_path):
 
 
 def test_engagement_resumes_in_every_stage(feed, fit, shrink, scatter, tmp_path):
-    shrink(episodes=True)
+    shrink(blocks=True)
     log, options = scatter(feed.events), {"items": feed.items, "epochs": 0.7, "memory_slots": 4096}
     expected, steps = fit(log, **options, checkpoint=None)
     stops = [steps[3], ("Training", 9), ("Training", 65), ("Learning the latest rows", 1), steps[-2]]
@@ -73,7 +73,7 @@ def test_other_data_or_settings_start_again(feed, fit, tmp_path):
 
 @pytest.mark.parametrize("name", ["training", "block-1.rows"])
 def test_a_damaged_checkpoint_is_refused(feed, fit, shrink, tmp_path, name):
-    shrink(episodes=True)
+    shrink(blocks=True)
     fit(feed.events, ("Training", 9), model="lwa")
     (path,) = tmp_path.rglob(name)
     path.write_bytes(path.read_bytes()[:-1])
@@ -94,7 +94,9 @@ def test_the_command_resumes_after_a_real_kill(feed, run, tmp_path):
     command = ["fit", "log.parquet", "--set", "epochs=0.5", "-o"]
     script = """
 import contextlib, os
-from dayzero import checkpoints, cli, fitting
+from dayzero import cli
+from dayzero.api import fitting
+from dayzero.runtime import checkpoints
 checkpoints.SECONDS_BETWEEN = checkpoints._WORK_PER_SAVE = 0
 progress = lambda *at: at[:2] == ("Training", 20) and os.kill(os.getpid(), 9)
 fitting.progress_bar = lambda: contextlib.nullcontext(progress)
