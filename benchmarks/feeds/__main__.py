@@ -2,6 +2,6 @@
 
 from benchmarks.feeds import accuracy, product, speed
 
-tasks = product.chosen_tasks(__doc__)
-accuracy.run(tasks)
-speed.run(tasks)
+tasks, with_peers = product.chosen_comparison(__doc__)
+accuracy.run(tasks, with_peers)
+speed.run(tasks, with_peers)

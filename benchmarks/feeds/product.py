@@ -14,11 +14,27 @@ VALIDATION_ROWS = 25_000
 
 
 def chosen_tasks(description: str, default: list[str] | None = None) -> list[Task]:
+    return _load(_parser(description, default).parse_args())
+
+
+def chosen_comparison(description: str, default: list[str] | None = None) -> tuple[list[Task], bool]:
+    """The tasks, and whether to run the peers too."""
+    parser = _parser(description, default)
+    parser.add_argument("--no-peers", action="store_true", help="run dayzero alone; the peers need not be installed")
+    given = parser.parse_args()
+    return _load(given), not given.no_peers
+
+
+def _parser(description: str, default: list[str] | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds the tasks' folders")
     parser.add_argument("tasks", nargs="*", default=default, help="which of them to run")
-    given = parser.parse_args()
-    return [load(given.data / name) for name in given.tasks or sorted(path.name for path in given.data.iterdir())]
+    return parser
+
+
+def _load(given: argparse.Namespace) -> list[Task]:
+    names = given.tasks or sorted(path.name for path in given.data.iterdir())
+    return [load(given.data / name) for name in names]
 
 
 def arguments(task: Task) -> dict[str, Any]:

@@ -3,10 +3,12 @@
 import argparse
 import math
 import time
+from functools import partial
 from pathlib import Path
 
-from dayzero.models.engagement.network.training import Course
-from dayzero.models.engagement.shelf import open_shelf
+from dayzero.models.engagement.training.block_store import BlockStore
+from dayzero.models.engagement.training.problem import problem_in
+from dayzero.models.neural.loop import TrainingLoop
 from dayzero.runtime.checkpoints import Checkpoints
 from dayzero.runtime.job import Job
 
@@ -17,30 +19,31 @@ def prepare(folder: Path, model: str, events: int, batch: int) -> None:
     import dayzero as dz
     from dayzero.data.dataset import read_dataset
     from dayzero.data.options import DataOptions
-    from dayzero.models.engagement import examples, fitting, replay
-    from dayzero.models.engagement.fitting import network_config
+    from dayzero.models.engagement import fitting
     from dayzero.models.engagement.settings import EngagementSettings
+    from dayzero.models.engagement.training.replay import TrainingReplay
+    from dayzero.models.specs import find_spec
     from dayzero.training.prepared import PreparedData
 
-    log, items, _, _ = dz.simulate(events)
-    inputs = PreparedData(read_dataset(log, items, None, DataOptions())).inputs()
-    design = network_config(model, EngagementSettings(**{"batch": batch}), inputs)
+    feed = dz.simulate(events)
+    inputs = PreparedData(read_dataset(feed.events, feed.items, None, DataOptions())).inputs()
+    architecture = find_spec("impressions", model).architecture
+    config, state = fitting.start(architecture, EngagementSettings(batch=batch), inputs)
     folder.mkdir()
-    state, lessons = fitting.empty_state(design, inputs), examples.choose_examples(design, inputs)
-    replay.shelved(design, inputs, state, lessons, Job(checkpoints=Checkpoints(folder, math.inf)))
+    TrainingReplay(config, inputs, state, Job(checkpoints=Checkpoints(folder, math.inf))).on_disk()
 
 
 def run(folder: Path, device: str) -> None:
     """One epoch, with the loading of blocks and the assembly of batches. Each step waits for its loss."""
-    design, episodes = open_shelf(folder)
-    course = Course(design, episodes, Job(device=device))
-    for batch in course.schedule.epochs(0, WARM_UP_STEPS):
-        course.trainer.step(batch)
+    loop = TrainingLoop(partial(problem_in, folder), Job(device=device))
+    for batch in loop.batches.epochs(0, WARM_UP_STEPS):
+        loop.trainer.step(batch)
     began = time.perf_counter()
-    for batch in course.schedule.epochs(0, course.schedule.per_epoch):
-        course.trainer.step(batch)
-    rate = sum(block.rows for block in episodes.older) / (time.perf_counter() - began)
-    print(f"{design.name} on {device}: {rate:,.0f} rows/s")
+    for batch in loop.batches.epochs(0, loop.batches.steps_per_epoch):
+        loop.trainer.step(batch)
+    seconds = time.perf_counter() - began
+    store = BlockStore(folder)
+    print(f"{store.config().head} on {device}: {store.training_set().older_rows / seconds:,.0f} rows/s")
 
 
 if __name__ == "__main__":

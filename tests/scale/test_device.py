@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-from dayzero.models.engagement.network.learning import DeviceLearner
 
 import dayzero as dz
 from dayzero.base.arrays import each_array, flat

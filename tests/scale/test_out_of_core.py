@@ -19,15 +19,11 @@ import dayzero as dz
 from dayzero.base.arrays import end_to_end, flat
 from dayzero.base.log import Log
 from dayzero.data import spool
-from dayzero.data.dataset import read_dataset
 from dayzero.data.events import Events
-from dayzero.data.options import DataOptions
 from dayzero.evaluation import split
 from dayzero.models.engagement.training import block_store, examples
 from dayzero.models.replay import Backlog
-from dayzero.runtime.job import Job
 from dayzero.runtime.temporary import TempFolder
-from dayzero.training.prepared import PreparedData
 
 QUICK = {"epochs": 0.3}
 QUICK_RATINGS = {"passes": 3, "sweeps": 6, "hidden": 4, "rank": 2}
@@ -110,7 +106,9 @@ def test_too_many_rows_are_refused(feed, shrink, scatter, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"sampling": "uniform"}, {"window": "2d"}, {"keep_skips": 0.2}], ids=str)
 def test_blocks_on_disk_hold_the_rows_of_memory(feed, shrink, training_replay, options):
     def replay():
-        return training_replay("auto", awkward(feed.events), feed.items, None, {"context": "Slot"}, history=5, **options)
+        return training_replay(
+            "auto", awkward(feed.events), feed.items, None, {"context": "Slot"}, history=5, **options
+        )
 
     expected = replay().in_memory()
     shrink(blocks=True)
@@ -209,7 +207,8 @@ def test_a_bad_row_in_a_late_part_is_named_and_nothing_is_left(feed, shrink, tmp
 
 def test_parts_cannot_read_times_in_different_units(feed, shrink, tmp_path):
     shrink()
-    feed.events.with_columns(time=pl.int_range(pl.len()) * 50_000_000).write_parquet(tmp_path / "log.parquet")
+    unit = pl.when(pl.int_range(pl.len()) < 2 * spool.PART_ROWS).then(pl.lit(1, pl.Int64)).otherwise(1000)
+    feed.events.with_columns(time=1_600_000_000 * unit).write_parquet(tmp_path / "log.parquet")
     with pytest.raises(dz.InputError, match="in one unit at first"):
         dz.fit(tmp_path / "log.parquet")
 
@@ -218,7 +217,9 @@ def test_temporary_files_go_where_told_and_are_removed(feed, shrink, scatter, tm
     shrink(blocks=True)
     (temp := tmp_path / "it's [odd] *").mkdir()
     seen, finish = set(), block_store.BlockWriter.finish
-    monkeypatch.setattr(block_store.BlockWriter, "finish", lambda *given: seen.update(temp.rglob("*.*")) or finish(*given))
+    monkeypatch.setattr(
+        block_store.BlockWriter, "finish", lambda *given: seen.update(temp.rglob("*.*")) or finish(*given)
+    )
     dz.fit(scatter(feed.events), temp_dir=temp, label_delay=timedelta(hours=1), **QUICK)
     assert {".parquet", ".rows"} <= {path.suffix for path in seen}
     assert not list(temp.iterdir())

@@ -41,6 +41,8 @@ class ModelSpec:
     """Whether its `history` setting has any effect."""
     baseline_for: tuple[LogKind, ...] = ()
     """The kinds of log on which it stands beside every evaluation."""
+    architecture: Architecture | None = None
+    """For an engagement model: what it needs of State, and which head it has."""
 
     @property
     def key(self) -> str:
@@ -67,6 +69,7 @@ def _engagement(
         fit=partial(engagement.fit, architecture, learn),
         load=partial(EngagementModel.unpack, predictor.unpack),
         reads_history="history" in architecture.parts,
+        architecture=architecture,
         **options,
     )
 
