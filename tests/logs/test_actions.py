@@ -68,6 +68,7 @@ def test_a_log_with_a_label_keeps_its_meaning(feed):
         ("vote", [-1, 0, 1], "--positive", "impressions"),
         ("event", ["impression", "impression", "add to cart"], "--positive", "impressions"),
         ("outcome", ["bored", "bored", "it's good, really", "wow"], "--positive", "impressions"),
+        ("grade", list(range(50, 100)), "--positive", "impressions"),
         ("score", [1, 2, 3, 4, 5], "--column", "ratings"),
     ],
 )

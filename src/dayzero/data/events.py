@@ -22,7 +22,6 @@ from dayzero.data.times import as_datetime, clock, times
 
 CONTEXT = "context:"
 """Marks context columns, which may be called anything, apart from the log's own."""
-NO_USER = "with no user"
 _LOCAL_TIME_LEAD = DAY * 15 // 24  # the farthest zone is 14 hours ahead of UTC, and clocks drift
 
 
@@ -195,7 +194,7 @@ def _usable_rows(table: Table, user: str | None) -> tuple[Table, dict[str, int]]
         if column := rule.column_in(table):
             table = keep(rule.keeps(table, column), f"that fail {text}")
     if user:
-        table = keep(_is_filled(table.frame[user]), NO_USER)
+        table = keep(_is_filled(table.frame[user]), "with no user")
     return table, dropped
 
 

@@ -21,7 +21,7 @@ _OUTCOME_NAME = re.compile(
 _MOST_OUTCOME_LEVELS = 21
 _NO_ACTION = re.compile(r"impress(ion|ions|ed)|shown|skip(ped)?|ignored?|(no|not|non|un)(click|clicked|liked)")
 _UNIX_SECONDS = (6e8, 4e9)  # 1989 to 2096
-_TIME_NAME = re.compile(r"time|date|stamp|epoch|when|^t$|ts$|(ed|_)(at|on)$")
+_TIME_NAME = re.compile(r"time|date|stamp|epoch|when|created|^t$|ts$|(ed|_)(at|on)$")
 
 
 def task_of(table: Table) -> Task:
@@ -124,7 +124,8 @@ def _ask_about_labels(table: Table) -> None:
 def _way_to_outcomes(cells: pl.Series) -> str | None:
     """The option that reads this column as the outcome, if it looks like one."""
     distinct = cells.unique()
-    if not 2 <= len(distinct) <= _MOST_OUTCOME_LEVELS or not distinct.count():
+    has_few_levels = len(distinct) <= _MOST_OUTCOME_LEVELS
+    if distinct.count() < 2 or not (has_few_levels or _OUTCOME_NAME.fullmatch(plain(cells.name))):
         return None
     numbers = label_numbers(distinct.drop_nulls())
     if not numbers.has_nulls() and set(numbers) in ({0, 1}, {-1, 1}):
@@ -134,7 +135,7 @@ def _way_to_outcomes(cells: pl.Series) -> str | None:
     if 0 < len(actions) < len(words):
         return rules.hint("--positive", rules.rule_for(cells.name, actions))
     is_signed = not numbers.has_nulls() and set(numbers) == {-1, 0, 1}
-    if not is_signed and not (_OUTCOME_NAME.search(plain(cells.name)) and len(words) > 1):
+    if not (is_signed or _OUTCOME_NAME.search(plain(cells.name))):
         return None
     if is_signed or numbers.has_nulls():
         return rules.positive_hint(cells)

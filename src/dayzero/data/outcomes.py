@@ -41,7 +41,7 @@ def _ratings(table: Table, column: str) -> pl.Series:
         way_out = ""
         if (good := ratings.filter(~bad)).len():
             keep = rules.hint("--keep", f"{column}>={good.min():g}")  # type: ignore[str-bytes-safe]
-            way_out = f" To leave such rows out: {keep}"
+            way_out = f" Read every row as an action with --likes-only, or leave such rows out with {keep}"
         table.refuse(column, bad, f"is not a rating. Each must be a number.{way_out}")
     return ratings
 

@@ -27,11 +27,14 @@ class Pairs(NamedTuple):
     def read(
         cls, source: Source, options: DataOptions, check: Callable[[Table, pl.DataFrame], None], temp: TempFolder
     ) -> Self:
-        def both(table: Table) -> pl.DataFrame:
-            check(table, pairs := read_pairs(table))
+        """`check` sees each part of the source beside its pairs, and may refuse it."""
+
+        def with_given_columns(table: Table) -> pl.DataFrame:
+            pairs = read_pairs(table)
+            check(table, pairs)
             return pairs.hstack([column.alias(_GIVEN + column.name) for column in table.frame])
 
-        rows = spool.gathered(map(both, long_parts(source, "pairs", options, temp)), temp)
+        rows = spool.gathered(map(with_given_columns, long_parts(source, "pairs", options, temp)), temp)
         given = cs.starts_with(_GIVEN)
         return cls(
             spool.mapped(rows, lambda each: each.drop(given)),

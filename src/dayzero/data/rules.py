@@ -104,8 +104,9 @@ def rule_for(column: str, wanted: Iterable[str]) -> str:
 
 
 def hint(option: str, argument: str) -> str:
-    """An option as it can be pasted into a shell."""
-    return f"{option} {shlex.quote(argument)}"
+    """An option as it can be pasted into a shell. A rule is always in quotes, which show where it ends."""
+    quoted = shlex.quote(argument)
+    return f"{option} '{argument}'" if quoted == argument and "==" in argument else f"{option} {quoted}"
 
 
 def commonest_values(column: pl.Series) -> list[str]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from dayzero.base.tasks import log_kind
 from dayzero.data import funnel, rules, spool, timeless
-from dayzero.data.events import NO_USER, Events, read_events
+from dayzero.data.events import Events, read_events
 from dayzero.data.log_kind import settled_options, task_of
 from dayzero.data.options import DataOptions
 from dayzero.data.rating_codes import refuse_codes
@@ -98,8 +98,7 @@ def _check_rules_match(head: Table, events: Events) -> None:
         for rule in (Rule.parse(text, "--keep") for text in options.keep):
             if (column := rule.column_in(head)) and not rule.keeps(head, column).any():
                 raise InputError(_no_match(head, rule, column))
-        reasons = " and ".join(events.dropped) or NO_USER
-        raise InputError(f"{events.name} has only rows {reasons}.")
+        raise InputError(f"{events.name} has only rows {' or '.join(events.dropped)}.")
     if options.positive and not events.rows.lazy().select(pl.max("value")).collect().item():
         column = events.understood["label"]
         problem = _no_match(head, Rule.parse(options.positive, "--positive"), column)
