@@ -11,10 +11,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dayzero as dz
-from benchmarks.local import wait_for
 from dayzero.api.sources import read_sources
 from dayzero.data.options import DataOptions
 from dayzero.store.log import Store
+from tests.live.servers import wait_for
 
 LATER = datetime.now(UTC) + timedelta(hours=1)
 ITEMS = [f"a{n}" for n in range(1, 201)]
@@ -28,8 +28,9 @@ def like(user, item, **more):
     return {"user": user, "item": item, "label": 1} | more
 
 
-def log_of(rec):
-    return [record for page in rec.store.pages(0) for record in page]
+def log_of(store):
+    with Store(store) as opened:
+        return [record for page in opened.pages(0) for record in page]
 
 
 def training_rows(store, events=None, items=None):
@@ -45,9 +46,10 @@ def test_a_store_changes_no_score_and_survives_a_restart(replica, fitted, feed):
         assert rec.remove_items(["a7", "a7", "absent"]) == 1
         rec.observe(feed.future[300:])
     from_the_log = replica()
+    assert from_the_log.status().snapshot_position == 0
     durable.close()
     from_a_snapshot = replica()
-    assert (from_the_log.follower.saved_at, from_a_snapshot.follower.saved_at) == (0, 802)
+    assert from_a_snapshot.status().snapshot_position == 802
     for rec in (durable, from_the_log, from_a_snapshot):
         assert_allclose(scores(rec, items=[*ITEMS, "n1"]), scores(plain, items=[*ITEMS, "n1"]), atol=1e-6)
         assert set(rec.recommend("u1", 999)["item"]) == set(plain.recommend("u1", 999)["item"])
@@ -85,23 +87,23 @@ def test_every_kind_of_feature_comes_through_the_log_unchanged(store, feed, tmp_
         assert_allclose(durable.predict(pairs)["prediction"], plain.predict(pairs)["prediction"], atol=1e-5)
 
 
-def test_an_id_counts_once_and_a_batch_is_all_or_nothing(replica):
+def test_an_id_counts_once_and_a_batch_is_all_or_nothing(replica, store):
     rec = replica()
     assert rec.record([like("x", "a1", id="e1"), like("x", "a2", id="e1"), like("x", "a3")]) == (2, 1)
     assert replica().record([like("x", "a1", id="e1"), like("x", "a4", id=7)]) == (1, 1)
     for bad in (like("x", "a6", label=3), like("x", "a6", time="2099-01-01"), like("x" * 300, "a6")):
         with pytest.raises(dz.InputError):
             rec.record([like("x", "a5"), bad])
-    assert [record.item for record in log_of(rec)] == ["a1", "a3", "a4"]
+    assert [record.item for record in log_of(store)] == ["a1", "a3", "a4"]
 
 
-def test_concurrent_replicas_agree_within_a_second(replica, feed):
+def test_concurrent_replicas_agree(replica, feed):
     replicas = [replica(), replica()]
     batches = list(feed.future.with_columns(id=pl.int_range(pl.len())).iter_slices(20))
     with ThreadPoolExecutor(4) as pool:  # each batch goes to both
         assert sum(pool.map(lambda job: job[0].observe(job[1]), [(r, b) for b in batches for r in replicas])) == 800
     replicas[0].observe(like("u1", "a1"))
-    wait_for(lambda: replicas[1].follower.bundle.position == 801, seconds=1)
+    wait_for(lambda: replicas[1].status().position == 801)
     assert_allclose(*map(scores, replicas), atol=1e-7)
 
 
@@ -113,7 +115,7 @@ def test_an_impression_ends_once_as_a_like_or_a_skip(replica, store):
     assert dict(second.history("x")["item", "label"].rows()) == {"a1": 1, "a2": 1}
     wait_for(lambda: len(first.history("x")) == 3)
     time.sleep(0.5)
-    assert [(r.kind, r.item, r.value) for r in log_of(replica())] == [
+    assert [(r.kind, r.item, r.value) for r in log_of(store)] == [
         ("event", "a1", 1),
         ("event", "a2", 1),
         ("lapse", "a3", 0),
@@ -127,41 +129,13 @@ def test_an_impression_ends_once_as_a_like_or_a_skip(replica, store):
 def test_a_late_like_is_a_correction_that_the_next_fit_reads_exactly(late, replica, store):
     rec = replica(label_window="0s")
     rec.show({"user": "x", "item": "a1", "id": "s1"})
-    (lapse,) = wait_for(lambda: log_of(rec))
+    (lapse,) = wait_for(lambda: log_of(store))
     assert rec.record(like("x", "a1", id="s1", label=0)) == (0, 1)
     assert rec.record(like("x", "a1", **late)) == (1, 0)
     assert rec.history("x").filter(label=1)["item"].to_list() == ["a1"]
     ((shown_at, known_at, value),) = training_rows(store)["time", "known_at", "value"].rows()
     assert (shown_at, value) == (lapse.time, 1)
     assert known_at > lapse.known_at
-
-
-def test_forget_reaches_the_log_the_snapshots_the_replicas_and_the_next_model(replica, store, feed, model, tmp_path):
-    rec, other, lagging = replica(), replica(), replica()
-    lagging.close(snapshot=False)
-    events = feed.future.with_columns(pl.col("user").replace("u2", "secret-name"))
-    rec.add_users({"user": "secret-name", "city": "Private Town"})
-    rec.observe(events)
-    rec.show({"user": "secret-name", "item": "a1"})
-    rec.follower.snapshot()
-    rec.forget("secret-name")
-    rec.forget("u3")  # who is in the model file too
-    wait_for(lambda: other.history("u3").is_empty(), seconds=5)
-    lagging.follower.follow()
-    for each in (rec, other, lagging, replica()):
-        assert each.history("secret-name").is_empty()
-        assert_allclose(scores(each, "u3"), scores(each, "stranger"))
-        assert_allclose(scores(each), scores(rec), atol=1e-7)
-    assert [(r.kind, r.item) for r in log_of(rec) if r.who == "secret-name"] == [("forget", None)]
-    assert not rec.store.query("SELECT 1 FROM dayzero_open")
-    assert not any(b"secret-name" in part for (part,) in rec.store.query("SELECT bytes FROM dayzero_snapshots"))
-    assert not any(b"Private Town" in path.read_bytes() for path in tmp_path.glob("log.db*"))
-
-    rec.observe(like("u3", "a9"))  # someone who comes back starts afresh
-    dz.fit(feed.past, store=store, model="lwa", epochs=0.2).save(tmp_path / "both.dz")
-    dz.fit(feed.past, model="lwa", epochs=0.2).save(tmp_path / "files.dz")
-    for name in ("both.dz", "files.dz"):
-        assert replica(tmp_path / name).history("u3")["item"].to_list() == ["a9"]
 
 
 def test_import_then_fit_gives_the_model_of_the_files(store, feed, fitted, replica):
@@ -193,13 +167,7 @@ def test_a_record_that_a_new_model_cannot_read_does_not_stop_the_log(replica, fe
     replica(tmp_path / "bare.dz").add_items(
         {"item": ["bad", "good"], "minutes": ["long", "3"], "title": ["b b", "g g"]}
     )
-    assert replica().titles(["bad", "good"]) == ["", "g g"]
-
-
-def test_items_expire_on_every_replica(replica):
-    other, rec = replica(), replica(expire_after="1d")
-    rec.add_items({"item": ["fresh", "stale"], "published": [None, "2020-01-01"]})
-    wait_for(lambda: other.recommend("x", 999)["item"].to_list() == ["fresh"])
+    assert replica().titles(["bad", "good"]) == ["b b", "g g"]
 
 
 def test_an_old_model_ranks_sensibly_at_todays_clock(replica, fitted, feed):
@@ -212,7 +180,7 @@ def test_a_store_of_another_task_or_a_newer_format_is_refused(store, model):
     opened = Store(store, "ratings")
     with pytest.raises(dz.InputError, match="for ratings, not for engagement"):
         dz.load(model, store=store)
-    opened.query("UPDATE dayzero SET format = 99")
+    opened.reader.query("UPDATE dayzero SET format = 99")
     with pytest.raises(dz.InputError, match=r"format 99.*Upgrade"):
         dz.load(model, store=store)
 

@@ -1,201 +1,160 @@
 """A Recommender whose every change is first committed to a store."""
 
-import contextlib
-import json
-import logging
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from datetime import timedelta
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Self
 
-import numpy as np
-import polars as pl
-
-from dayzero.api.recommender import Id, Recommender
-from dayzero.base import model_file
+from dayzero.api import forks
+from dayzero.api.recommender import Recommender
 from dayzero.base.files import PathLike
-from dayzero.base.settings import Duration, Settings, checked, microseconds
-from dayzero.base.units import MINUTE
-from dayzero.bundle import ModelBundle
-from dayzero.data.entities import Entities
-from dayzero.data.tables import Source, Table, read_table
-from dayzero.data.times import Moment, clock, moment
-from dayzero.data.values import as_id, as_ids, as_text
-from dayzero.data.vectors import load_encoder
-from dayzero.errors import InputError, StoreError
-from dayzero.store import impressions, records
-from dayzero.store.follower import Follower
-from dayzero.store.log import Store
-from dayzero.store.records import Record
-
-logger = logging.getLogger(__name__)
-_POLL_SECONDS, _POLLS_PER_EXPIRY = 0.2, 25
-_CLOCK_SKEW = 10 * MINUTE
-
-
-class LiveSettings(Settings):
-    label_window: Duration | None = None
-    """How long an impression waits for a like. By default the model's label delay, or else ten minutes."""
-    expire_after: Duration | None = None
-    """Remove items that were published, added or first shown longer ago than this."""
-    snapshot_every: int = 500_000
-    """Records between snapshots, which is the most that a restart replays."""
-
-
-class Receipt(NamedTuple):
-    stored: int
-    repeated: int
+from dayzero.base.settings import checked
+from dayzero.bundle import answers
+from dayzero.data.tables import Source
+from dayzero.store.replica import LiveSettings, Receipt, Replica, Status
 
 
 class DurableRecommender(Recommender):
     """From `dayzero.load(path, store=...)`. A call returns only once its change is committed.
 
-    A background thread follows other writers, closes impressions, expires items and takes snapshots.
+    A background thread follows other writers, closes impressions and takes snapshots.
     The default moment of a query is the clock, and one in the past is moved forward.
+
+    Args:
+        path: The model file.
+        store: An SQLite file or a PostgreSQL URL.
+        warm: Load the kernels now, so that no request waits for them.
+        **settings: `label_window`, how long an impression waits for a like; `expire_after`, the age past which
+            items are not offered; and `snapshot_every`, the number of records between snapshots.
+
+    Example:
+        >>> rec.save("feed.dz")
+        >>> with dz.load("feed.dz", store="feed.db") as durable:
+        ...     _ = durable.observe({"user": "ana", "item": "a1", "label": 1})
+        >>> with dz.load("feed.dz", store="feed.db") as restarted:
+        ...     restarted.history("ana")["item"].to_list()
+        ['a1']
     """
 
     def __init__(self, path: PathLike, store: PathLike, warm: bool = False, **settings: Any) -> None:
-        """With `warm`, kernels are loaded now, so that no request waits for them."""
-        file = model_file.read(path)
-        name, bundle = file.fingerprint, ModelBundle.unpack(*file.contents)
-        super().__init__(bundle)
-        if warm:
-            bundle.warm_up()
-        self._settings = checked(LiveSettings, settings)
-        if bundle.options.text_encoder:  # now, or an item would be committed that could not be folded
-            load_encoder(bundle.options.text_encoder)
-        self.store = Store(store, bundle.task)
-        self.follower = Follower(bundle, name, self.store, self._lock)
-        self.store_is_up, self._closing = True, threading.Event()
-        self._thread = threading.Thread(target=self._keep_up, name="dayzero-store", daemon=True)
-        self._thread.start()
-
-    def observe(self, events: Source) -> int:
-        """As `record`. Returns how many events were new."""
-        return self.record(events).stored
+        forks.note_process()
+        forks.refuse_if_forked()
+        self._replica = Replica(path, store, checked(LiveSettings, settings), warm)
+        super().__init__(self._replica)
 
     def record(self, events: Source) -> Receipt:
-        """Commit events, all or none, and count them at once. One whose `id` has come before is ignored."""
-        new = self._as_records(read_table(events, "events", self._bundle.options))
-        with self.store.writing():
-            stored = impressions.record_events(self.store, new, clock())
-        self._settle()
-        return Receipt(stored, len(new) - stored)
+        """Commit events, all or none, and count them at once.
+
+        Args:
+            events: As for `observe`, perhaps with a column `id`. An event that has come before with its id is ignored.
+
+        Returns:
+            How many were `stored`, and how many were `repeated`.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> like = {"id": "e1", "user": "ana", "item": "a1", "label": 1}
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     durable.record([like, like])
+            Receipt(stored=1, repeated=1)
+        """
+        forks.refuse_if_forked()
+        return self._replica.record(self._read(events, "events"))
 
     def show(self, shown: Source) -> Receipt:
-        """Commit impressions whose outcome is not known yet. Each becomes a skip unless a like comes in time."""
-        if self.task != "engagement":
-            raise InputError("Impressions are for engagement models. Send a rating as an event.")
-        options = self._bundle.options
-        table = read_table(shown, "impressions", options.model_copy(update={"positive": None}))
-        new = self._as_records(replace(table, frame=table.frame.with_columns(label=0)) if len(table.frame) else table)
-        window = self._settings.label_window
-        window = options.label_delay or timedelta(minutes=10) if window is None else window
-        with self.store.writing():
-            stored = impressions.open_impressions(self.store, new, microseconds(window))
-        return Receipt(stored, len(new) - stored)
+        """Commit impressions whose outcome is not known yet. Each becomes a skip unless a like comes in time.
 
-    def catch_up(self, log: Source) -> int:
-        raise InputError("To put a log into a store, use `dayzero import`.")
+        Args:
+            shown: A table of `user`, `item`, and perhaps `id`, `time` and context columns.
 
-    def predict_all(self, pairs: Source, *, keep_events: bool = False, **options: Any) -> Iterator[pl.DataFrame]:
-        if keep_events:
-            raise InputError("With a store, events are kept only by `observe`.")
-        return super().predict_all(pairs, **options)
+        Returns:
+            How many were `stored`, and how many were `repeated`.
 
-    def _as_records(self, table: Table) -> list[Record]:
-        if not len(table.frame):
-            return []
-        bundle, now = self._bundle, clock()
-        if table.find("label"):  # skips are stored even if this model has no use for them
-            table = replace(table, options=table.options.model_copy(update={"likes_only": False}))
-        events = bundle.read_events(table, now, latest=now + _CLOCK_SKEW)
-        bundle.catalogue.contexts.of_rows(events.frame, events.name)  # refuses what the model cannot read
-        # An outcome that has arrived is known, whatever the label delay.
-        known_at = np.maximum(np.minimum(events.frame["known_at"].to_numpy(), now), events.frame["time"].to_numpy())
-        frame = events.frame.with_columns(pl.Series("known_at", known_at))
-        if column := table.named("id"):
-            frame = frame.with_columns(id=as_text(table.frame[column]))
-        frame = frame[np.argsort(known_at, kind="stable")]
-        ids: Sequence[str | None] = records.storable(frame["id"], "id") if column else [None] * len(frame)
-        kinds = bundle.catalogue.features["context"].kinds()
-        return records.of_events(replace(events, rows=frame), ids, kinds, bundle.options)
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     durable.show({"id": "s1", "user": "ana", "item": "a1"})
+            Receipt(stored=1, repeated=0)
+        """
+        forks.refuse_if_forked()
+        return self._replica.show(shown)
 
-    def _add(self, role: str, entities: Entities) -> int:
-        features = self._bundle.catalogue.features[role]
-        features.check(entities.features)
-        self._append(records.of_entities(role, entities, features.kinds(), clock()))
-        return len(entities.ids)
+    def sync(self) -> None:
+        """Fold all that others have committed, without waiting for the next poll.
 
-    def remove_items(self, items: Iterable[Id]) -> int:
-        names = as_ids(items)
-        self.follower.follow()
-        with self._lock:
-            catalogue = self._bundle.catalogue
-            flags = catalogue.item_metadata.live[catalogue.items.find(names)]
-        live = sorted({name for name, flag in zip(names, flags, strict=True) if flag})
-        self._append([Record("delete", known_at=clock(), data=json.dumps(live))] if live else [])
-        return len(live)
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as one, dz.load("feed.dz", store="feed.db") as other:
+            ...     _ = one.observe({"user": "ana", "item": "a1", "label": 1})
+            ...     other.sync()
+            ...     len(other.history("ana"))
+            1
+        """
+        forks.refuse_if_forked()
+        self._replica.follower.follow()
 
-    def forget(self, user: Id) -> None:
-        """Also deletes the user's records and every snapshot from the store. Other replicas follow."""
-        self.follower.forget(records.storable(pl.Series([as_id(user)]), "user")[0], clock())
-        self._settle()
-        self.store.database.scrub()
+    def snapshot(self) -> None:
+        """Keep State in the store now, so that the next start replays only later records. Queries go on meanwhile.
 
-    def _append(self, new: list[Record]) -> None:
-        with self.store.writing():
-            self.store.append(new)
-        self._settle()
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     durable.snapshot()
+        """
+        forks.refuse_if_forked()
+        self._replica.follower.snapshot()
 
-    def _settle(self) -> None:
-        """After a commit. If the store fails now the write still stands, and the background thread will fold it."""
-        with contextlib.suppress(StoreError):
-            self.follower.follow()
+    def status(self) -> Status:
+        """How the recommender and its store are doing. It never waits.
 
-    def _moment(self, at: Moment | None) -> int:
-        if at is None and not self._bundle.now():
-            return 0
-        return max(clock() if at is None else moment(at, "at"), self._bundle.newest + 1)
+        Returns:
+            `store_name`; `store_up`, whether writes succeed; `position`, the last record folded;
+            `snapshot_position`, from where a restart would replay; `live_items`; `events`;
+            `unlisted_events`; and `drift`.
 
-    def _keep_up(self) -> None:
-        polls = 0
-        while not self._closing.wait(_POLL_SECONDS):
-            try:
-                self._chores(expiring=polls % _POLLS_PER_EXPIRY == 0)
-            except Exception as error:  # the thread must outlive a full disk or a lost connection
-                if self.store_is_up:
-                    logger.warning(f"{error} Ranking goes on.", exc_info=not isinstance(error, StoreError))
-                self.store_is_up = False
-            else:
-                if not self.store_is_up:
-                    logger.info(f"The store {self.store.name} is back.")
-                self.store_is_up = True
-            polls += 1
-
-    def _chores(self, expiring: bool) -> None:
-        self.follower.follow()
-        while impressions.any_due(self.store, clock()):
-            with self.store.writing():
-                impressions.close_due(self.store, clock())
-            self.follower.follow()
-        if expiring and self._settings.expire_after is not None:
-            self.expire(self._settings.expire_after)
-        if self._bundle.position - self.follower.saved_at >= self._settings.snapshot_every:
-            self.follower.snapshot()
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     durable.status().store_up
+            True
+        """
+        return self._replica.status()
 
     def close(self, snapshot: bool = True) -> None:
-        """Stop following, and leave a snapshot so that the next start is quick."""
-        self._closing.set()
-        self._thread.join()
-        if snapshot:
-            with contextlib.suppress(StoreError):
-                self.follower.snapshot()
-        self.store.database.close()
+        """Stop following the store. Leaving a `with` block does this.
+
+        Args:
+            snapshot: Leave a snapshot, so that the next start is quick.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> dz.load("feed.dz", store="feed.db").close()
+        """
+        forks.refuse_if_forked()
+        self._replica.close(snapshot)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *problem: object) -> None:
         self.close()
+
+    # What a server needs besides.
+
+    def hand_over(self, successor: "DurableRecommender", switch: Callable[[], object]) -> None:
+        """Call `switch` at a moment when the successor has folded every write that this one has acknowledged."""
+        with self._replica.follower.paused():
+            successor.sync()
+            switch()
+
+    def without_waiting(self) -> AbstractContextManager[bool]:
+        """Gives whether queries can be made without waiting for a lock. If so, that holds until the block ends."""
+        return self._shared.if_free()
+
+    def check_context(self, names: Mapping[str, Any]) -> None:
+        """Refuse a name that is not one of the model's context columns."""
+        answers.check_context(self._shared.bundle, names)
+
+    def filter_hints(self, where: Mapping[str, Any]) -> list[str]:
+        """What to tell someone whose `where` asks for values that no item has."""
+        with self._shared as bundle:
+            return answers.filter_hints(bundle, where)

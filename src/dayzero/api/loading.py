@@ -1,6 +1,6 @@
 """From a model file to a Recommender."""
 
-from typing import Any
+from typing import Any, overload
 
 from dayzero.api.durable import DurableRecommender
 from dayzero.api.recommender import Recommender
@@ -10,11 +10,29 @@ from dayzero.bundle import ModelBundle
 from dayzero.errors import InputError
 
 
+@overload
+def load(path: PathLike, *, store: PathLike, **options: Any) -> DurableRecommender: ...
+@overload
+def load(path: PathLike, *, store: None = None) -> Recommender: ...
 def load(path: PathLike, *, store: PathLike | None = None, **options: Any) -> Recommender:
     """Open a saved recommender. It needs no other file.
 
-    With `store`, an SQLite file or a PostgreSQL URL, it is a `DurableRecommender`: every change is committed
-    there first, and it follows the changes that others make.
+    Args:
+        path: The model file.
+        store: An SQLite file or a PostgreSQL URL, which is made into a store if it is not one yet. Every change
+            is then committed there first, and the recommender follows the changes that others make.
+        **options: With a store, the settings of `DurableRecommender`.
+
+    Returns:
+        A `Recommender`, or with a store a `DurableRecommender`.
+
+    Example:
+        >>> rec.save("feed.dz")
+        >>> dz.load("feed.dz").version == rec.version
+        True
+        >>> with dz.load("feed.dz", store="feed.db") as durable:
+        ...     durable.observe({"user": "ana", "item": "a1", "label": 1})
+        1
     """
     if store is not None:
         return DurableRecommender(path, store, **options)

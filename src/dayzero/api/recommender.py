@@ -1,120 +1,214 @@
 """What users hold, save and serve: a model, its state and a catalogue."""
 
 import copy
-import logging
-import threading
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
+from dayzero.api import forks
+from dayzero.api.backends import Backend, MemoryBackend
 from dayzero.api.batch import recommend_on_ray
 from dayzero.base import model_file
-from dayzero.base.arrays import Rows
 from dayzero.base.files import PathLike
 from dayzero.base.log import Query
-from dayzero.base.settings import checked
+from dayzero.base.settings import Duration, Settings, checked, microseconds
 from dayzero.base.tasks import Task
-from dayzero.bundle import ModelBundle
+from dayzero.bundle import ModelBundle, answers, predictions
 from dayzero.data import spool
-from dayzero.data.entities import Entities, read_entities
-from dayzero.data.events import Events, context_table
-from dayzero.data.pairs import Pairs
-from dayzero.data.streaming import read_in_parts
+from dayzero.data.entities import read_entities
 from dayzero.data.tables import Source, Table, read_table
-from dayzero.data.times import Moment, as_datetime, moment
+from dayzero.data.times import Moment, as_datetime, clock, moment
 from dayzero.data.values import as_id, as_ids
 from dayzero.errors import InputError
-from dayzero.ranking import lists
-from dayzero.ranking.filters import AllowedItems, Filter
+from dayzero.ranking.filters import Filter
 from dayzero.runtime.cluster import check_cluster
 from dayzero.runtime.temporary import TempFolder
 
 Id = str | int | float
 Context = Mapping[str, Any] | None
 
-logger = logging.getLogger(__name__)
 _BLOCK_ROWS = 5000
 
 
-class Recommender:
-    """Made by `dayzero.fit` or `dayzero.load`. Safe to use from several threads."""
+class _Expiry(Settings):
+    older_than: Duration
 
-    def __init__(self, bundle: ModelBundle) -> None:
-        self._bundle, self._lock = bundle, threading.RLock()
+
+class Recommender:
+    """Made by `dayzero.fit` or `dayzero.load`. Safe to use from several threads.
+
+    A table may be a path, a Polars, pandas or Arrow table, a list of rows, a dict of columns, or one row as a dict.
+
+    Example:
+        >>> rec.add_items({"item": "new", "title": "Inside the new night train"})
+        1
+        >>> rec.observe({"user": "ana", "item": "new", "label": 1})
+        1
+        >>> rec.recommend("ana", 3).shape
+        (3, 2)
+    """
+
+    def __init__(self, source: ModelBundle | Backend) -> None:
+        forks.note_process()
+        self._backend = MemoryBackend(source) if isinstance(source, ModelBundle) else source
+        self._shared = self._backend.shared
 
     @property
     def task(self) -> Task:
-        return self._bundle.task
+        """What the model predicts: "engagement" or "ratings".
+
+        Example:
+            >>> rec.task
+            'engagement'
+        """
+        return self._shared.bundle.task
 
     @property
     def version(self) -> str:
-        """Names the fitted model. New items and events do not change it."""
-        return self._bundle.version
+        """Names the fitted model. New items and events do not change it.
+
+        Example:
+            >>> len(rec.version)
+            16
+        """
+        return self._shared.bundle.version
 
     def add_items(self, items: Source) -> int:
-        """Add items, or replace their features. They can be ranked at once. Returns how many."""
-        return self._add("item", read_entities(items, "item", self._bundle.options))
+        """Add items, or replace their features. They can be ranked at once.
+
+        Args:
+            items: A table of `item`, perhaps `published`, and the feature columns that the model was fitted with.
+
+        Returns:
+            How many items the table holds.
+
+        Example:
+            >>> rec.add_items([{"item": "n1", "title": "A new story"}, {"item": "n2", "title": "Another"}])
+            2
+        """
+        return self._add("item", items)
 
     def add_users(self, users: Source) -> int:
-        """Add users' features, or replace them. Returns how many."""
-        return self._add("user", read_entities(users, "user", self._bundle.options))
+        """Add users' features, or replace them. A user needs none to be served.
 
-    def _add(self, role: str, entities: Entities) -> int:
-        tokens = self._bundle.catalogue.features[role].encode(entities.features)
-        with self._lock:
-            self._bundle.add(role, entities, tokens, self._bundle.newest)
-        return len(entities.ids)
+        Args:
+            users: A table of `user` and the feature columns that the model was fitted with.
+
+        Returns:
+            How many users the table holds.
+
+        Example:
+            >>> rec.add_users({"user": "ana", "country": "PT"})
+            1
+        """
+        return self._add("user", users)
 
     def remove_items(self, items: Iterable[Id]) -> int:
-        """Stop recommending items. They still count in users' histories. Returns how many were live."""
-        with self._lock:
-            return self._bundle.remove(as_ids(items))
+        """Stop recommending items until they are added again. They still count in users' histories.
+
+        Args:
+            items: Their ids. An unknown one is remembered, so that a later event does not put it on offer.
+
+        Returns:
+            How many of them were live.
+
+        Example:
+            >>> rec.remove_items(["a1", "never-heard-of"])
+            1
+        """
+        return self._writable().remove(as_ids(items))
 
     def expire(self, older_than: timedelta | str, *, at: Moment | None = None) -> int:
-        """Remove the items that were published, added or first shown longer ago than this. Returns how many."""
-        with self._lock:
-            bundle, recent = self._bundle, checked(Filter, {"max_age": older_than})
-            stranger = self._query("", None, at)._replace(user=0)
-            old = AllowedItems(bundle.catalogue, stranger, Filter()).mask()
-            old &= ~AllowedItems(bundle.catalogue, stranger, recent).mask()
-            names = [bundle.catalogue.items.names[row] for row in np.flatnonzero(old).tolist()]
-        return self.remove_items(names) if names else 0
+        """Remove the items that were published, added or first shown too long ago.
+
+        Args:
+            older_than: The greatest age, such as "7d".
+            at: When ages are measured. By default, at the moment of a query, but never ahead of the clock.
+
+        Returns:
+            How many were removed.
+
+        Example:
+            >>> rec.expire("1d") > 0
+            True
+        """
+        age = microseconds(checked(_Expiry, {"older_than": older_than}).older_than)
+        with self._shared.unchanging() as bundle:
+            time = min(self._moment(None), clock()) if at is None else self._moment(at)
+            old = answers.born_before(bundle, time - age)
+        return self.remove_items(old) if old else 0
 
     def observe(self, events: Source) -> int:
-        """Count new events at once, all or none. Events with no time happen now. Returns how many."""
-        table = read_table(events, "events", self._bundle.options)
-        if table.frame.is_empty():
-            return 0
-        with self._lock:
-            new = self._bundle.read_events(table)
-            if not new.frame["known_at"].is_sorted():
-                new = replace(new, rows=new.frame.sort("known_at", maintain_order=True))
-            self._bundle.update(new)
-        return len(new)
+        """Count new events at once, all or none.
+
+        Args:
+            events: A table like the training log. Events with no `time` happen now.
+
+        Returns:
+            How many events were counted. With a store, one whose `id` has come before is not.
+
+        Example:
+            >>> rec.observe([{"user": "ana", "item": "a1", "label": 1}, {"user": "ana", "item": "a2", "label": 0}])
+            2
+        """
+        return self._writable().observe(self._read(events, "events"))
 
     def catch_up(self, log: Source) -> int:
-        """Observe the events of a log that the model has not folded yet. Returns how many."""
-        with TempFolder() as temp, self._lock:
-            later = self._later_events(log, temp)
-            self._bundle.update(later)
-            return len(later)
+        """Observe the events of a log that are newer than the model's newest. With a store, use `import_log`.
+
+        Args:
+            log: A table of any size, which may start with the events that the model was fitted on.
+
+        Returns:
+            How many events were counted.
+
+        Example:
+            >>> rec.catch_up(feed.events)
+            0
+        """
+        with TempFolder() as temp, self._writable().folding() as bundle:
+            later = predictions.later_events(bundle, log, temp)
+            bundle.update(later)
+        return len(later)
 
     def forget(self, user: Id) -> None:
-        """Erase a user's id, features, history and beliefs. Weights and items' totals keep their share."""
-        with self._lock:
-            self._bundle.forget(as_id(user))
+        """Erase a user's id, features, history and beliefs. Weights and items' totals keep their share.
+
+        With a store, the user's records and the snapshots that hold them go too, and other replicas follow.
+
+        Args:
+            user: The user's id. It may be unknown.
+
+        Example:
+            >>> rec.forget("u1")
+            >>> len(rec.history("u1"))
+            0
+        """
+        self._writable().forget(as_id(user))
 
     def rank(
         self, user: Id, items: Iterable[Id], *, k: int | None = None, context: Context = None, at: Moment | None = None
     ) -> pl.DataFrame:
-        """The items with their scores, best first. An unknown item is scored as one with no features."""
-        with self._lock:
-            bundle = self._bundle
-            return lists.rank(bundle.model, bundle.catalogue, self._query(user, context, at), items, k)
+        """Score candidates and order them.
+
+        Args:
+            user: The user's id. An unknown one is a cold start.
+            items: The candidates' ids. An unknown one is scored as an item with no features.
+            k: How many to return. By default, all.
+            context: Values of the context columns that the model was fitted with.
+            at: The moment of the query. By default, just after the latest event, or with a store, the clock.
+
+        Returns:
+            `item` and `score`, best first.
+
+        Example:
+            >>> rec.rank("u1", ["a1", "a2", "a3"], k=2).shape
+            (2, 2)
+        """
+        with self._shared as bundle:
+            return answers.rank(bundle, self._query(user, context, at), items, k)
 
     def recommend(
         self,
@@ -126,15 +220,26 @@ class Recommender:
         at: Moment | None = None,
         **only: Any,
     ) -> pl.DataFrame:
-        """The k best live items that the user has not seen, with their scores.
+        """The best items on offer that the user has not seen.
 
-        `only` takes the fields of `Filter`: `where`, `max_age` and `exclude`. With `explore`, that share of the
-        places goes to new items at random. They keep their true scores, and are marked in a column `explored`.
+        Args:
+            user: The user's id. An unknown one is a cold start.
+            k: How many to return.
+            explore: The share of places that go to new items at random. They keep their true scores.
+            context: As for `rank`.
+            at: As for `rank`.
+            **only: Filters: `where`, `max_age` and `exclude`.
+
+        Returns:
+            `item` and `score`, best first, and with `explore` a column `explored`.
+
+        Example:
+            >>> rec.recommend("u1", 5, exclude=["a1"]).columns
+            ['item', 'score']
         """
         rules = checked(Filter, only)
-        with self._lock:
-            bundle = self._bundle
-            return lists.recommend(bundle.model, bundle.catalogue, self._query(user, context, at), rules, k, explore)
+        with self._shared as bundle:
+            return answers.recommend(bundle, self._query(user, context, at), rules, k, explore)
 
     def recommend_all(
         self,
@@ -145,33 +250,58 @@ class Recommender:
         ray_address: str | None = None,
         **options: Any,
     ) -> Iterator[pl.DataFrame]:
-        """Blocks of user, rank, item and score, for these users or for all that are known.
+        """`recommend` for many users, a block at a time.
 
-        With `workers`, the users are spread over the Ray cluster at `ray_address`, or over one on this machine.
+        Args:
+            users: Their ids. By default, all that are known.
+            k: How many items each gets.
+            workers: Spread the users over this many Ray workers.
+            ray_address: The Ray cluster. By default, one is started on this machine.
+            **options: As for `recommend`.
+
+        Returns:
+            Blocks of `user`, `rank`, `item` and `score`.
+
+        Example:
+            >>> next(rec.recommend_all(["u1", "u2"], k=3)).shape
+            (6, 4)
         """
 
         def listed(user: str, k: int) -> pl.DataFrame:
             found = self.recommend(user, k, **options).with_row_index("rank", 1)
             return found.insert_column(0, pl.Series("user", [user] * len(found), pl.String))
 
-        names = [name for name in self._bundle.catalogue.users.names if name] if users is None else as_ids(users)
+        forks.refuse_if_forked()
+        names = answers.known_users(self._shared.bundle) if users is None else as_ids(users)
         size = max(_BLOCK_ROWS // max(k, 10), 1)
         blocks = (names[start : start + size] for start in range(0, len(names), size))
         if not names:
             yield listed("", 0)
         elif workers is None and ray_address is None:
-            yield from (pl.concat([listed(user, k) for user in block], rechunk=True) for block in blocks)
+            for block in blocks:
+                yield pl.concat([listed(user, k) for user in block], rechunk=True)
         else:
             listed("", k)  # so that a bad option is refused here
-            options["at"] = as_datetime(self._moment(options.get("at")))
+            if (time := self._moment(options.get("at"))) != self._shared.bundle.now():
+                options["at"] = as_datetime(time)
             workers = check_cluster(workers, ray_address)
-            yield from recommend_on_ray(self._bundle, self._lock, blocks, k, options, workers, ray_address)
+            shared = self._shared
+            yield from recommend_on_ray(shared.bundle, shared.unchanging(), blocks, k, options, workers, ray_address)
 
     def predict(self, pairs: Source, *, events: Source | None = None, distribution: bool = False) -> pl.DataFrame:
-        """The rows given, in order, plus `prediction`: the chance of a like, or the expected rating.
+        """Score pairs of a user and an item: the chance of a like, or the expected rating.
 
-        With `events`, each pair is scored after those known strictly before its time; the recommender is unchanged.
-        With `distribution`, a rating model also gives a column such as `p_4.5` for each level.
+        Args:
+            pairs: A table of `user`, `item`, and perhaps `time` and context columns.
+            events: Later events. Each pair is scored after those known strictly before its time, by a copy.
+            distribution: For a rating model, also give a column such as `p_4.5` for each level.
+
+        Returns:
+            The rows given, in order, with a column `prediction`.
+
+        Example:
+            >>> rec.predict({"user": ["u1", "u2"], "item": ["a1", "a1"]}).columns
+            ['user', 'item', 'prediction']
         """
         return pl.concat(self.predict_all(pairs, events=events, distribution=distribution))
 
@@ -184,117 +314,168 @@ class Recommender:
         keep_events: bool = False,
         temp_dir: PathLike | None = None,
     ) -> Iterator[pl.DataFrame]:
-        """`predict` in blocks, for files larger than memory, which are sorted in `temp_dir`.
+        """`predict` for files larger than memory.
 
-        With `keep_events` the recommender counts the events for good, which saves copying it.
+        Args:
+            pairs: As for `predict`.
+            events: As for `predict`.
+            distribution: As for `predict`.
+            keep_events: Count the events for good, which saves copying the recommender. Not with a store.
+            temp_dir: Where large files are sorted.
+
+        Returns:
+            The result of `predict`, in blocks.
+
+        Example:
+            >>> [len(block) for block in rec.predict_all({"user": ["u1", "u2"], "item": ["a1", "a1"]})]
+            [2]
         """
-        if distribution and (self.task != "ratings" or events is not None):
+        if distribution and (self._shared.bundle.rules.outcome != "rating" or events is not None):
             raise InputError("A distribution needs a rating model, and no events: observe them first.")
+        backend = self._writable()
         with TempFolder(temp_dir) as temp:
-            with self._lock:
-                bundle, asked = self._bundle, Pairs.read(pairs, self._bundle.options, self._check_pairs, temp)
-                later = None if events is None else self._later_events(events, temp)
+            with backend.folding() if keep_events else self._shared.changing() as bundle:
+                asked = predictions.read_pairs(bundle, pairs, temp)
+                later = None if events is None else predictions.later_events(bundle, events, temp)
                 columns = {"prediction": bundle.predict(asked.rows, asked.name, later, in_place=keep_events)}
                 if distribution:
-                    columns |= bundle.distribution(asked.rows, asked.name)
+                    columns |= predictions.distribution(bundle, asked)
             yield from spool.beside(asked.given, **columns)
 
-    def _check_pairs(self, table: Table, pairs: pl.DataFrame) -> None:
-        if self.task == "engagement" and (time := table.find("time")):
-            table.refuse(time, pairs["time"] <= self._bundle.newest, self._too_early())
-
     def explain(self, user: Id, item: Id, *, context: Context = None, at: Moment | None = None) -> pl.DataFrame:
-        """What moved a score, largest first: `reason`, the past `item` it is about, its `title`, and `effect`.
+        """What moved a score.
 
         For `lwa` the effects add up to the logit, and for ratings to the prediction. For the other models,
         each is how much lower the logit would be without that one reason.
+
+        Args:
+            user: The user's id.
+            item: The item's id.
+            context: As for `rank`.
+            at: As for `rank`.
+
+        Returns:
+            `reason`, the past `item` that it is about, its `title`, and `effect`, largest first.
+
+        Example:
+            >>> rec.explain("u1", "a1").columns
+            ['reason', 'item', 'title', 'effect']
         """
-        with self._lock:
-            bundle = self._bundle
-            reasons = bundle.model.explain(
-                self._query(user, context, at).pairs(bundle.catalogue.items.find([as_id(item)]))
-            )
-            found = sorted((each for each in reasons if each.effect), key=lambda each: -abs(each.effect))
-            table = self._titled(np.array([each.item for each in found], np.int32))
-        table.insert_column(0, pl.Series("reason", [each.reason for each in found], pl.String))
-        return table.with_columns(effect=pl.Series([each.effect for each in found], dtype=pl.Float64))
+        with self._shared as bundle:
+            return answers.explain(bundle, self._query(user, context, at), item)
 
     def history(self, user: Id) -> pl.DataFrame:
-        """The past items that the model holds for a user: `item`, `title`, and `label` or `rating`."""
-        with self._lock:
-            rows, values = self._bundle.model.history(
-                self._bundle.catalogue.users.find([as_id(user)])[0], self._moment(None)
-            )
-            return self._titled(rows).with_columns(pl.Series("rating" if self.task == "ratings" else "label", values))
+        """The past items that the model holds for a user.
+
+        Args:
+            user: The user's id.
+
+        Returns:
+            `item`, `title`, and `label` or `rating`.
+
+        Example:
+            >>> rec.history("u1").columns
+            ['item', 'title', 'label']
+        """
+        with self._shared as bundle:
+            return answers.history(bundle, self._query(user, None, None))
+
+    def knows(self, user: Id) -> bool:
+        """Tell a known user from a cold start.
+
+        Args:
+            user: The user's id.
+
+        Returns:
+            Whether the user has had an event or been added, and has not been forgotten since.
+
+        Example:
+            >>> rec.knows("u1"), rec.knows("typo")
+            (True, False)
+        """
+        return answers.knows(self._shared.bundle, user)
 
     def unknown(self, items: Iterable[Id]) -> list[str]:
-        """Those of these items that have never been added or shown."""
-        names, rows = self._bundle.catalogue.items.match(items)
-        return [names[position] for position in np.flatnonzero(rows == 0).tolist()]
+        """Find the items that have never been added or shown.
+
+        Args:
+            items: Their ids.
+
+        Returns:
+            The unknown ones, in the order given.
+
+        Example:
+            >>> rec.unknown(["a1", "typo"])
+            ['typo']
+        """
+        with self._shared as bundle:
+            return answers.unknown(bundle, items)
 
     def titles(self, items: Iterable[Id]) -> list[str | None]:
-        """Each item's title, "" if it has none, and None if the item is unknown."""
-        with self._lock:
-            catalogue = self._bundle.catalogue
-            return [
-                catalogue.item_metadata.titles[row] if row else None
-                for row in catalogue.items.find(as_ids(items)).tolist()
-            ]
+        """Look up items' titles.
+
+        Args:
+            items: Their ids.
+
+        Returns:
+            Each title, "" if the item has none, and None if it is unknown.
+
+        Example:
+            >>> _ = rec.add_items({"item": "n1", "title": "A new story"})
+            >>> rec.titles(["n1", "typo"])
+            ['A new story', None]
+        """
+        with self._shared as bundle:
+            return answers.titles(bundle, items)
 
     def describe(self) -> dict[str, Any]:
-        """What the model is, what it was fitted on and what it holds now."""
-        with self._lock:
-            return self._bundle.describe()
+        """What the model is, what it was fitted on and what it holds now.
+
+        Returns:
+            What `dayzero inspect` prints.
+
+        Example:
+            >>> rec.describe()["events"]
+            2000
+        """
+        with self._shared as bundle:
+            return bundle.describe()
 
     def save(self, path: PathLike) -> None:
-        """Write the model, its state and its catalogue to one file, atomically."""
-        with self._lock:
-            model_file.write(path, *self._bundle.pack())
+        """Write the model, its state and its catalogue to one file, atomically. Queries go on meanwhile.
+
+        Args:
+            path: The file. Only its owner may read a new one, as it holds users' histories.
+
+        Example:
+            >>> rec.save("feed.dz")
+        """
+        with self._shared.unchanging() as bundle:
+            model_file.write(path, *bundle.pack())
 
     def __deepcopy__(self, memo: object) -> "Recommender":
-        with self._lock:
-            return Recommender(copy.deepcopy(self._bundle))
+        with self._shared.changing() as bundle:
+            return Recommender(copy.deepcopy(bundle))
 
     def __repr__(self) -> str:
-        metadata = self.describe()
-        return "<Recommender {model}: {task}, {known_users:,} users, {live_items:,} live items>".format(**metadata)
+        template = "<Recommender {model}: {task}, {known_users:,} users, {live_items:,} live items>"
+        return template.format(**self.describe())
 
-    def _later_events(self, source: Source, temp: TempFolder) -> Events:
-        """A log's events in order, without those that the model has folded, so the whole log may be given."""
+    def _writable(self) -> Backend:
+        forks.refuse_if_forked()
+        return self._backend
 
-        def read(table: Table) -> Events:
-            part = self._bundle.read_events(table)
-            # Checked now, so that a bad value in a late part cannot leave the earlier ones counted.
-            self._bundle.catalogue.features["context"].check(context_table(part.frame, part.name, table.options))
-            return part
+    def _add(self, role: Literal["item", "user"], source: Source) -> int:
+        backend = self._writable()
+        entities = read_entities(source, role, self._shared.bundle.options)
+        backend.add(role, entities)
+        return len(entities.ids)
 
-        events = read_in_parts(source, "events", self._bundle.options, read, temp)
-        # A rating that is given again changes nothing, so none needs skipping.
-        later = events.filter(pl.col("known_at") > self._bundle.newest) if self.task == "engagement" else events
-        if skipped := len(events) - len(later):
-            newest = as_datetime(self._bundle.newest)
-            logger.info(f"{events.name}: skipped {skipped:,} events up to {newest}, the model's newest.")
-        return later.in_order()
+    def _read(self, source: Source, what: str) -> Table:
+        return read_table(source, what, self._shared.bundle.options)
 
     def _moment(self, at: Moment | None) -> int:
-        time = self._bundle.now() if at is None else moment(at, "at")
-        if time <= self._bundle.newest and self.task == "engagement":
-            raise InputError(f'at "{at}" {self._too_early()}')
-        return time
-
-    def _too_early(self) -> str:
-        return (
-            f"is not after the newest known event ({as_datetime(self._bundle.newest)}). "
-            "State cannot be rewound: to score the past, use `evaluate`, or fit with --until."
-        )
+        return self._backend.moment(None if at is None else moment(at, "at"))
 
     def _query(self, user: Id, context: Context, at: Moment | None) -> Query:
-        catalogue = self._bundle.catalogue
-        return Query(catalogue.users.row(as_id(user)), self._moment(at), catalogue.contexts.of_query(context or {}))
-
-    def _titled(self, rows: Rows) -> pl.DataFrame:
-        catalogue = self._bundle.catalogue
-        found = [
-            (catalogue.items.names[row] or None, catalogue.item_metadata.titles[row] or None) for row in rows.tolist()
-        ]
-        return pl.DataFrame(found, {"item": pl.String, "title": pl.String}, orient="row")
+        return answers.query(self._shared.bundle, user, self._moment(at), context)

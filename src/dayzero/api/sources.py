@@ -16,9 +16,12 @@ def read_sources(
     store: PathLike | None,
     options: DataOptions,
     temp: TempFolder | None = None,
+    *,
+    whole_history: bool = False,
 ) -> Dataset:
+    """With `whole_history`, a store alone is refused if it lacks what the model in service was fitted on."""
     if store is not None:
-        return read_with_store(store, events, items, users, options)
+        return read_with_store(store, events, items, users, options, whole_history)
     if events is None:
         raise InputError("Give a log of events, a --store, or both.")
     return read_dataset(events, items, users, options, temp)

@@ -1,171 +1,122 @@
-"""Keep a model's state at the end of a store's log, from snapshots and records."""
+"""Keep a model's state at the end of a store's log, from its file, a snapshot and the records."""
 
-import copy
-import functools
-import itertools
-import json
+import contextlib
 import logging
-import tempfile
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-import polars.selectors as cs
-
 from dayzero.base import model_file
-from dayzero.base.arrays import Times
-from dayzero.base.log import Tokens
+from dayzero.base.files import PathLike, scratch_folder
 from dayzero.bundle import ModelBundle
-from dayzero.data.entities import Entities
-from dayzero.data.events import CONTEXT
-from dayzero.errors import InputError, ModelFileError
-from dayzero.store import records
+from dayzero.bundle.shared import SharedBundle
+from dayzero.data.times import clock
+from dayzero.errors import StoreError
+from dayzero.store import log, served, snapshots
 from dayzero.store.drift import Drift
-from dayzero.store.log import Store
-from dayzero.store.records import EVENT_KINDS, Record
+from dayzero.store.folding import RecordFolder
+from dayzero.store.log import SLOW_SECONDS, Store
+from dayzero.store.served import ServedModel
 
 logger = logging.getLogger(__name__)
-_CHUNK = 500  # records folded while queries wait
-_SCORED = 64  # of them, the most that are scored first, to measure drift
 
 
 class Follower:
-    def __init__(self, bundle: ModelBundle, model: str, store: Store, lock: threading.RLock) -> None:
-        """`model` names the file that `core` came from, by its content, so that any release finds its snapshots.
-
-        `lock` is the one that queries on `core` hold.
-        """
-        self.bundle, self.store, self._queries, self.following = bundle, store, lock, threading.RLock()
-        self._model = model
-        # A model that was fitted from files may have learned from events that the store holds too.
-        self._learned_until = None if bundle.store == store.id else bundle.newest
-        self._attached = store.attach(self._model)
-        if bundle.store != store.id:
-            bundle.store, bundle.position = store.id, 0
-        elif bundle.position > store.last():
-            raise InputError(
-                f"The model has folded {bundle.position:,} records, and {store.name} holds only {store.last():,}. "
-                "Was the store restored from a backup? Fit again from it."
-            )
-        self.drift: Drift | None = None
-        self._restore()
-        self.saved_at = bundle.position
-        self.follow()
+    def __init__(self, path: PathLike, location: PathLike, prepare: Callable[[ModelBundle], None]) -> None:
+        """`prepare` sets up each bundle that is read from the model file or from a snapshot."""
+        self._path = Path(path).absolute()
+        self._prepare = prepare
+        self._following = threading.RLock()
+        fingerprint, bundle = _load(path)
+        self.store = Store(location, bundle.task)
+        try:
+            self.shared = SharedBundle(self._caught_up(fingerprint, bundle))
+        except BaseException:
+            self.store.close()
+            raise
         self.drift = Drift(bundle.task)
+
+    @property
+    def unsaved(self) -> int:
+        """How many records a restart would replay."""
+        return max(self.shared.bundle.position - self.saved_at, 0)
 
     def follow(self) -> None:
         """Fold every record that has been committed."""
-        with self.following:
-            while not self._follow_from(self.bundle.position):
-                pass
+        with self._following:
+            if not _fold_all(self.store, self.shared, self.served.attached, self.drift):
+                self._rebuild()
 
-    def _follow_from(self, start: int) -> bool:
-        """False if it jumped to a snapshot on the way."""
-        for page in self.store.pages(start):
-            for kind, group in itertools.groupby(page, lambda each: "event" if each.kind in EVENT_KINDS else each.kind):
-                run, size = list(group), 1 if kind in ("delete", "forget") else _CHUNK if self.drift else len(page)
-                for chunk in (run[at : at + size] for at in range(0, len(run), size)):
-                    # Others may have counted this user's last events in items' totals. Their snapshot has them.
-                    if kind == "forget" and (chunk[0].refers or 0) > start and self._restore():
-                        return False
-                    change = self._change(kind, chunk)
-                    with self._queries:
-                        change()
-                        self.bundle.position = chunk[-1].number
-        return True
-
-    def _change(self, kind: str, chunk: Sequence[Record]) -> Callable[[], object]:
-        """The slow reading happens here, so that the lock is held only for the change itself."""
-        bundle, first = self.bundle, chunk[0]
-        if kind == "event":
-            return self._events([record for record in chunk if self._is_news(record)])
-        if kind == "delete":
-            return lambda: bundle.remove(json.loads(first.data or "[]"))
-        if kind == "forget":
-            return lambda: bundle.forget(first.who or "")
-        parts = self._readable(kind, chunk)
-        return _together([functools.partial(bundle.add, kind, *part) for part in parts])
-
-    def _is_news(self, event: Record) -> bool:
-        if self.bundle.options.likes_only and not event.value:
-            return False
-        if self._learned_until is None or (event.known_at or 0) > self._learned_until:
-            return True
-        return event.kind != "imported" and event.number > self._attached
-
-    def _events(self, chunk: Sequence[Record]) -> Callable[[], object]:
-        bundle, events = self.bundle, records.as_events(chunk, self.bundle.task, self.store.name)
-        try:
-            bundle.catalogue.contexts.of_rows(events.frame, events.name)
-        except InputError as error:
-            if len(chunk) > 1:
-                return _together([self._events([record]) for record in chunk])
-            logger.warning(f"{error} The event counts without its context.")
-            events = replace(events, rows=events.frame.drop(cs.starts_with(CONTEXT)))
-        sample = events.frame.gather_every(len(events) // _SCORED + 1)
-        sample = sample.with_columns(pl.Series("time", np.maximum(sample["time"].to_numpy(), bundle.newest + 1)))
-
-        def change() -> None:
-            if self.drift and events:
-                self.drift.add(bundle.predict(sample, events.name), sample["value"].to_numpy(), len(events))
-            bundle.update(events)
-
-        return change
-
-    def _readable(self, role: str, chunk: Sequence[Record]) -> list[tuple[Entities, Tokens, Times]]:
-        """A record written under another model may hold a value that this one cannot read. It must not stop the log."""
-        features = self.bundle.catalogue.features[role]
-        entities = records.as_entities(chunk, role, self.store.name, self.bundle.options)
-        try:
-            tokens = features.encode(entities.features)
-        except InputError as error:
-            if len(chunk) > 1:
-                return [part for record in chunk for part in self._readable(role, [record])]
-            logger.warning(f"{error} The {role} is kept without features.")
-            entities = records.without_features(entities)
-            tokens = features.encode(entities.features)
-        added = {record.who or record.item: record.known_at for record in reversed(chunk)}
-        return [(entities, tokens, np.array([added[name] for name in entities.ids]))]
-
-    def forget(self, user: str, now: int) -> None:
-        """The same commit replaces every snapshot with one that lacks the user."""
-        with self.following, self.store.writing():
-            self.follow()
-            twin = self._twin()
-            twin.forget(user)
-            twin.position = self.store.erase(user, now)
-            self.store.keep_snapshot(self._model, twin.position, model_file.content(*twin.pack()))
+    def paused(self) -> contextlib.AbstractContextManager[object]:
+        """Meanwhile nothing is folded, and so no write is acknowledged."""
+        return self._following
 
     def snapshot(self) -> None:
-        twin = self._twin()
-        if twin.position > self.saved_at:
-            content = model_file.content(*twin.pack())
-            with self.store.writing():
-                self.store.keep_snapshot(self._model, twin.position, content)
-            self.saved_at = twin.position
+        """Keep State in the store, unless it is there. Folding waits while State is written to a scratch file."""
+        self.note_snapshots()
+        if not self.unsaved:
+            return
+        try:
+            with scratch_folder() as folder:
+                with self.shared.unchanging() as bundle:
+                    position = bundle.position
+                    model_file.write_draft(folder / "snapshot", *bundle.pack())
+                snapshots.keep(self.store, self.served.model, position, folder / "snapshot")
+        except OSError as error:
+            raise StoreError(f"A snapshot cannot be written to the temporary folder: {error}.") from None
+        self.note_snapshots()
 
-    def _twin(self) -> ModelBundle:
-        with self._queries:
-            return copy.deepcopy(self.bundle)
+    def note_snapshots(self) -> None:
+        """Find where a restart would begin, which other replicas and `forget` change too."""
+        self.saved_at = max(self._file_position, snapshots.latest_position(self.store.reader, self.served.model))
 
-    def _restore(self) -> bool:
-        """Jump to a later snapshot, if there is a sound one."""
-        if not (content := self.store.snapshot(self._model, self.bundle.position)):
-            return False
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "snapshot")).write_bytes(content)
-            try:
-                restored = ModelBundle.unpack(*model_file.read(path).contents)
-            except ModelFileError:
-                logger.warning(f"A snapshot in {self.store.name} is damaged, so the log is replayed instead.")
-                return False
-        with self._queries:
-            vars(self.bundle).update(vars(restored))
-        return True
+    def mark_seen(self, now: int) -> None:
+        """A write that also tests the store. After a failure it is a large one, which a full disk would refuse."""
+        heavy = not self.store.is_writable
+        with self.store.writing(wait=SLOW_SECONDS) as database:
+            served.mark_seen(database, self.served, now, heavy)
+
+    def _caught_up(self, fingerprint: str, bundle: ModelBundle) -> ModelBundle:
+        """The state at the end of the log, from a bundle that was just read from the model file."""
+        store = self.store
+        if bundle.store != store.id or log.page_after(store.reader, bundle.position, bundle.stamp, size=0) is None:
+            bundle.meet_store(store.id)
+        attached = served.attached_at(store.reader, fingerprint)
+        self.served = ServedModel(fingerprint, attached, bundle.kind, bundle.summary["events"], bundle.newest)
+        with contextlib.suppress(StoreError):  # a store that cannot be written can still be followed
+            self.mark_seen(clock())
+            self.served = self.served._replace(attached=served.attached_at(store.reader, fingerprint))
+
+        self._file_position = bundle.position
+        bundle = snapshots.restore(store, fingerprint, bundle.position) or bundle
+        self.saved_at = bundle.position
+        self._prepare(bundle)
+        if not _fold_all(store, SharedBundle(bundle), self.served.attached):
+            raise StoreError(f"The store {store.name} was restored while it was being read.")
+        return bundle
+
+    def _rebuild(self) -> None:
+        """Do what a restart would. The old state serves queries until the new one is ready."""
+        logger.warning(
+            f"{self.store.name} has lost records that were folded, as after a restore or a fail-over. "
+            "State is being rebuilt from the model file and the records that it has now."
+        )
+        fingerprint, bundle = _load(self._path)
+        self.store.identify(bundle.task)
+        self.shared.replace(self._caught_up(fingerprint, bundle))
 
 
-def _together(changes: Sequence[Callable[[], object]]) -> Callable[[], object]:
-    return lambda: [change() for change in changes]
+def _load(path: PathLike) -> tuple[str, ModelBundle]:
+    file = model_file.read(path)
+    return file.fingerprint, ModelBundle.unpack(*file.contents)
+
+
+def _fold_all(store: Store, shared: SharedBundle, attached: int, drift: Drift | None = None) -> bool:
+    """False if the log no longer holds the last record that was folded."""
+    bundle = shared.bundle
+    folder = RecordFolder(shared, attached, drift)
+    while page := log.page_after(store.reader, bundle.position, bundle.stamp):
+        folder.fold(page)
+        if len(page) < log.PAGE:
+            break
+    return page is not None

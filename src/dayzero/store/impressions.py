@@ -1,95 +1,157 @@
 """Impressions whose outcome is not known yet, and how each ends: in a like, a skip, or a skip put right.
 
-Every function runs within `Store.writing`, so each impression ends once however many replicas there are.
+All but `any_due` run within a transaction, so each impression ends once however many replicas there are.
 """
 
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dayzero.store.log import Store
+import numpy as np
+
+from dayzero.base.units import DAY
+from dayzero.bundle.digest import TOLERANCE
+from dayzero.data import funnel
+from dayzero.store import log, repeats
+from dayzero.store.database import Database
 from dayzero.store.records import Record
 
-_CLOSED_AT_ONCE = 10_000
+_CLOSED_AT_ONCE = 5000
+_LONGEST_WAIT = 30 * DAY  # a like that comes later than this after a skip is a new event
+_EARLY_RECORDS = 100_000  # how far from an impression the log is searched for an event that missed it
+_OPEN_COLUMNS = ("id", "who", "item", "time", "data", "closes", "position")
 
 
-def open_impressions(store: Store, shown: Sequence[Record], window: int) -> int:
-    """Returns how many were new. One whose event came first is not."""
-    fresh = store.unheard(shown, "open.id", "log.impression", "log.id")
-    rows = [(r.id or uuid.uuid4().hex, r.who, r.item, r.time, r.data, (r.time or 0) + window) for r in fresh]
-    store.database.insert("dayzero_open", rows, 6)
+def open_impressions(database: Database, shown: Sequence[Record], window: int) -> int:
+    """Returns how many were new."""
+    fresh = repeats.new_impressions(database, shown)
+    position = log.last_number(database)
+    rows = (
+        (each.id or uuid.uuid4().hex, each.who, each.item, each.time, each.data, (each.time or 0) + window, position)
+        for each in fresh
+    )
+    database.insert("dayzero_open", _OPEN_COLUMNS, rows)
     return len(fresh)
 
 
-def any_due(store: Store, now: int) -> bool:
-    return bool(store.query("SELECT 1 FROM dayzero_open WHERE closes <= ? LIMIT 1", now))
+def any_due(database: Database, now: int) -> bool:
+    return bool(database.query("SELECT 1 FROM dayzero_open WHERE closes <= $1 ORDER BY closes LIMIT 1", now))
 
 
-def close_due(store: Store, now: int) -> None:
-    """Impressions whose window has closed become skips, known now."""
-    due = [
-        each._replace(known_at=now, value=0)
-        for each in _open(store, "closes <= ? ORDER BY closes, id LIMIT ?", now, _CLOSED_AT_ONCE)
-    ]
-    store.append(due)
-    _shut(store, due)
+def close_due(database: Database, now: int) -> None:
+    """Impressions whose window has closed become skips, known now, unless their event came before they did."""
+    due = _open(database, f"closes <= $1 ORDER BY closes, id LIMIT {_CLOSED_AT_ONCE}", now)
+    if not due:
+        return
+    answered = _answer_early(database, due)
+    lapses = [shown._replace(known_at=now, value=0) for shown in due if shown.impression not in answered]
+    log.append(database, lapses)
+    _shut(database, due)
 
 
-def record_events(store: Store, events: Sequence[Record], now: int) -> int:
+def record_events(database: Database, events: Sequence[Record], now: int) -> int:
     """Append the events that are new, each as the outcome of its impression if it has one. Returns how many."""
-    events = store.unheard(events, "log.id")
-    waiting, first, records, matched = _Waiting(store, events), store.last() + 1, [], []
-    for event in events:
-        shown = waiting.take(event)
+    events = repeats.new_events(database, events)
+    impressions = _impression_of_each(events, _waiting(database, events))
+    first_number = log.last_number(database) + 1 if impressions else 0
+    records: list[Record] = []
+    closed = []
+    for place, event in enumerate(events):
+        shown = impressions.get(place)
         if shown is None:
             records.append(event)
-        elif event.value or not shown.number:  # a skip of an impression that has lapsed is not news
-            if shown.number:
-                store.query("UPDATE dayzero_log SET refers = ? WHERE number = ?", first + len(records), shown.number)
-                event = event._replace(kind="correction")
-            else:
-                event = event._replace(impression=shown.impression)
-                matched.append(shown)
-            known_at = max(now, shown.time or 0)
-            records.append(event._replace(time=shown.time, known_at=known_at, data=shown.data or event.data))
-    store.append(records)
-    _shut(store, matched)
+            continue
+        known_at = max(now, shown.time or 0)
+        outcome = event._replace(time=shown.time, known_at=known_at, data=shown.data or event.data)
+        if not _has_lapsed(shown):
+            records.append(outcome._replace(kind="event" if event.value else "lapse", impression=shown.impression))
+            closed.append(shown)
+        elif event.value:  # a skip of an impression that has lapsed is not news
+            number = first_number + len(records)
+            database.query("UPDATE dayzero_log SET refers = $1 WHERE number = $2", number, shown.number)
+            records.append(outcome._replace(kind="correction"))
+    log.append(database, records)
+    _shut(database, closed)
     return len(records)
 
 
-class _Waiting:
-    """The impressions that a batch of events could be about: open ones, and lapsed ones (which have a number)."""
-
-    def __init__(self, store: Store, events: Sequence[Record]) -> None:
-        users, items = list({event.who for event in events}), list({event.item for event in events})
-        found: list[Record] = []
-        if store.query("SELECT 1 FROM dayzero_log WHERE kind = 'lapse' LIMIT 1"):
-            where = "kind = 'lapse' AND refers IS NULL AND who IN ? AND item IN ? ORDER BY time, number"
-            found += store.select(where, users, items)
-        if store.query("SELECT 1 FROM dayzero_open LIMIT 1"):
-            found += _open(store, "who IN ? ORDER BY time, id", users)
-        self._by_pair: dict[object, list[Record]] = defaultdict(list)
-        for shown in found:
-            self._by_pair[shown.who, shown.item].append(shown)
-
-    def take(self, event: Record) -> Record | None:
-        """By id, else the latest open impression of the pair, else for a like the latest lapsed one."""
-        candidates = self._by_pair.get((event.who, event.item)) if self._by_pair else None
-        if not candidates:
-            return None
-        named = [shown for shown in candidates if shown.impression == event.id]
-        shown = (named or candidates)[-1]
-        if not named and shown.number and not event.value:
-            return None
-        candidates.remove(shown)
-        return shown
+def _has_lapsed(shown: Record) -> bool:
+    return shown.number != 0
 
 
-def _open(store: Store, where: str, *values: object) -> list[Record]:
-    rows = store.query(f"SELECT who, item, time, data, id FROM dayzero_open WHERE {where}", *values)
+def _is_too_late(event: Record, shown: Record) -> bool:
+    return (event.time or 0) - (shown.time or 0) > _LONGEST_WAIT
+
+
+def _waiting(database: Database, events: Sequence[Record]) -> list[Record]:
+    """The impressions that these events could be about: lapsed ones, and open ones."""
+    pairs = {(event.who, event.item) for event in events}
+    users = list({user for user, _ in pairs})
+    found = []
+    if database.query("SELECT 1 FROM dayzero_log WHERE kind = 'lapse' LIMIT 1"):
+        where = f"kind = 'lapse' AND refers IS NULL AND who {database.among(1)} AND item {database.among(2)}"
+        found += log.select(database, f"{where} ORDER BY number", users, list({item for _, item in pairs}))
+    if database.query("SELECT 1 FROM dayzero_open LIMIT 1"):
+        found += _open(database, f"who {database.among(1)} ORDER BY id", users)
+    return [shown for shown in found if (shown.who, shown.item) in pairs]
+
+
+def _impression_of_each(events: Sequence[Record], waiting: Sequence[Record]) -> dict[int, Record]:
+    """By the event's place: the impression with its id, or else the one that the rule for funnels gives it."""
+    if not waiting:
+        return {}
+    by_id = {(shown.who, shown.item, shown.impression): shown for shown in waiting}
+    found = {}
+    for place, event in enumerate(events):
+        shown = by_id.pop((event.who, event.item, event.id), None)
+        if shown and not _is_too_late(event, shown):
+            found[place] = shown
+
+    unnamed = list(by_id.values())
+    places = [place for place in range(len(events)) if place not in found]
+    rows = [*unnamed, *(events[place] for place in places)]
+    pair_numbers: dict[object, int] = {}
+    pair = np.array([pair_numbers.setdefault((row.who, row.item), len(pair_numbers)) for row in rows], np.int64)
+    time = np.array([row.time for row in rows], np.int64)
+    openers = funnel.impression_of(pair, time, liked=np.arange(len(rows)) >= len(unnamed))
+    free = dict(enumerate(unnamed))
+    for place, opener in zip(places, openers[len(unnamed) :].tolist(), strict=True):
+        event = events[place]
+        shown = free.get(opener)
+        if shown and (event.value or not _has_lapsed(shown)) and not _is_too_late(event, shown):
+            found[place] = free.pop(opener)
+    return found
+
+
+def _answer_early(database: Database, due: Sequence[Record]) -> set[str | None]:
+    """Join these impressions to events that arrived before them. Returns the ids of those that found one."""
+    ids = [shown.impression for shown in due]
+    sql = f"SELECT min(position), max(position) FROM dayzero_open WHERE id {database.among(1)}"
+    ((first, last),) = database.query(sql, ids)
+    last = min(log.last_number(database), last + _EARLY_RECORDS)
+    users = list({shown.name for shown in due})
+    unjoined = defaultdict(list)
+    for event in log.of_users(database, users, first - _EARLY_RECORDS, last, "kind = 'event' AND impression IS NULL"):
+        unjoined[event.who, event.item].append(event)
+
+    answered = set()
+    for shown in due:
+        events = unjoined.get((shown.who, shown.item), [])
+        earliest = (shown.time or 0) - TOLERANCE
+        near = [event for event in events if (event.time or 0) >= earliest and not _is_too_late(event, shown)]
+        if near:
+            event = min(near, key=lambda each: (each.time, each.number))
+            database.query("UPDATE dayzero_log SET impression = $1 WHERE number = $2", shown.impression, event.number)
+            events.remove(event)
+            answered.add(shown.impression)
+    return answered
+
+
+def _open(database: Database, where: str, *values: object) -> list[Record]:
+    rows = database.query(f"SELECT who, item, time, data, id FROM dayzero_open WHERE {where}", *values)
     return [Record("lapse", who, item, time, data=data, impression=name) for who, item, time, data, name in rows]
 
 
-def _shut(store: Store, shown: Sequence[Record]) -> None:
+def _shut(database: Database, shown: Sequence[Record]) -> None:
     if shown:
-        store.query("DELETE FROM dayzero_open WHERE id IN ?", [each.impression for each in shown])
+        database.query(f"DELETE FROM dayzero_open WHERE id {database.among(1)}", [each.impression for each in shown])

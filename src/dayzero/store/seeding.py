@@ -1,48 +1,120 @@
 """Seed a store from tables."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
-import xxhash
 
 from dayzero.base.files import PathLike
 from dayzero.base.settings import checked
-from dayzero.base.units import DAY
+from dayzero.bundle.digest import TOLERANCE
 from dayzero.data.dataset import read_dataset
-from dayzero.data.events import context_table
+from dayzero.data.events import Events, context_table
 from dayzero.data.kinds import kinds_of
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source
-from dayzero.data.times import as_datetime, clock
-from dayzero.errors import InputError
-from dayzero.store import records
+from dayzero.data.times import clock
+from dayzero.store import conversion, erasure, log
+from dayzero.store.database import Database
+from dayzero.store.listings import Listings
 from dayzero.store.log import Store
+from dayzero.store.records import EVENT_KINDS, Record, content_hash
+from dayzero.store.twins import FileEvents
 
-_BATCH = 50_000
+_BATCH = 20_000
 
 
 def import_log(
     events: Source, *, store: PathLike, items: Source | None = None, users: Source | None = None, **options: Any
 ) -> dict[str, int]:
-    """Put tables into a store, all or none. An event that was imported before is not stored again."""
-    data, now = read_dataset(events, items, users, checked(DataOptions, options)), clock()
-    log = data.events.in_order()
-    if (latest := log.frame["time"].to_numpy().max(initial=0)) > now + DAY:
-        raise InputError(f"{log.name} has an event in the future, at {as_datetime(latest)}.")
-    content = pl.concat_str("user", "item", "time", "value", separator="\x1f")
-    keys = log.frame.select(content + "#" + pl.int_range(pl.len()).over(content).cast(pl.String)).to_series()
-    kinds, target, stored = kinds_of(context_table(log.frame, log.name, data.options)), Store(store, log.task), 0
-    with target.writing():
-        forgotten = {each.who: each.known_at or 0 for each in target.select("kind = 'forget'")}
-        for role, entities in (("item", data.items), ("user", data.users)):
-            new = records.of_entities(role, entities, kinds_of(entities.features), now)
-            target.append([record for record in new if record.who not in forgotten])
-        for start in range(0, len(log), _BATCH):
-            ids = [xxhash.xxh3_128_hexdigest(key.encode()) for key in keys[start : start + _BATCH]]
-            batch = records.of_events(log.slice(start, start + _BATCH), ids, kinds, data.options)
-            batch = [each for each in batch if each.who not in forgotten or (each.time or 0) > forgotten[each.who]]
-            new = [record._replace(kind="imported") for record in target.unheard(batch, "log.id")]
-            target.append(new)
-            stored += len(new)
-    target.database.close()
-    return {"events": stored, "skipped": len(log) - stored, "items": len(data.items.ids), "users": len(data.users.ids)}
+    """Put tables into a store, all or none.
+
+    An event that the store holds already, whether it was imported or sent live, is not stored again. An item or user
+    is stored only if its row has changed since the last import. A deleted item or a forgotten user never comes back.
+
+    Args:
+        events: A log, as for `fit`.
+        store: An SQLite file or a PostgreSQL URL, which is made into a store if it is not one yet.
+        items: A table of items' features.
+        users: A table of users' features.
+        **options: How to read the tables, as for `fit`.
+
+    Returns:
+        How many `events` were stored and how many were `skipped`, and how many `items` and `users` were stored.
+
+    Example:
+        >>> dz.import_log(feed.events, store="feed.db")
+        {'events': 2000, 'skipped': 0, 'items': 0, 'users': 0}
+        >>> dz.import_log(feed.events, store="feed.db")
+        {'events': 0, 'skipped': 2000, 'items': 0, 'users': 0}
+    """
+    data = read_dataset(events, items, users, checked(DataOptions, options))
+    given = data.events
+    if data.skips:
+        given = replace(given, rows=pl.concat([data.skips.frame, given.frame]))
+    given = given.in_order()
+    now = clock()
+    entities = {
+        role: conversion.of_entities(role, table, kinds_of(table.features), now)
+        for role, table in (("item", data.items), ("user", data.users))
+    }
+    kinds = kinds_of(context_table(given.frame, given.name, data.options))
+
+    with Store(store, given.task) as target:
+        held = _Held(given)
+        held.read(target.reader)  # most of the reading, while other writers go on
+        with target.writing() as database:
+            held.read(database)
+            counts = {f"{role}s": _append_changed(database, role, entities[role], held.listings) for role in entities}
+            new = erasure.without_forgotten(held.files.remaining(), held.listings.forgotten)
+            for start in range(0, len(new), _BATCH):
+                batch = new.slice(start, start + _BATCH)
+                log.append(database, conversion.of_events("imported", batch, kinds, data.options))
+    return {"events": len(new), "skipped": len(given) - len(new), **counts}
+
+
+class _Held:
+    """What the store holds already, of what is being imported."""
+
+    def __init__(self, given: Events) -> None:
+        self.files = FileEvents(given)
+        self.listings = Listings()
+        self._given = given
+        self._position = 0
+        self._where = "TRUE"
+        if given.has_times:
+            earliest = int(given.frame["time"].to_numpy().min()) - TOLERANCE
+            latest = int(given.frame["known_at"].to_numpy().max()) + TOLERANCE
+            self._where = f"(kind NOT IN {EVENT_KINDS} OR (known_at >= {earliest} AND time <= {latest}))"
+
+    def read(self, database: Database) -> None:
+        """The records that have come since the last call."""
+        last = log.last_number(database)
+        for page in log.pages(database, self._position, f"number <= {last} AND {self._where}"):
+            stored = [record for record in page if record.kind in EVENT_KINDS]
+            self.files.strike_off(stored, conversion.as_events(stored, self._given.task, database.name))
+            self.listings.read(page)
+        self._position = last
+
+
+def _append_changed(database: Database, role: str, records: Sequence[Record], listings: Listings) -> int:
+    """Store the rows that differ from the last import's. A first import gives way to what was sent live."""
+    if not records:
+        return 0
+    before = dict(database.query("SELECT name, content FROM dayzero_imported WHERE role = $1", role))
+    barred = listings.deleted if role == "item" else listings.forgotten
+    stored = 0
+    for start in range(0, len(records), _BATCH):
+        batch = [each for each in records[start : start + _BATCH] if role == "item" or each.name not in barred]
+        contents = {each.name: content_hash(each.time, each.data) for each in batch}
+        changed = [each for each in batch if before.get(each.name) != contents[each.name]]
+        names = [each.name for each in changed]
+        database.query(f"DELETE FROM dayzero_imported WHERE role = $1 AND name {database.among(2)}", role, names)
+        database.insert("dayzero_imported", ("role", "name", "content"), [(role, key, contents[key]) for key in names])
+
+        sent_live = {name for name in names if name in listings.latest[role] and name not in before}
+        new = [each for each in changed if each.name not in barred and each.name not in sent_live]
+        log.append(database, new)
+        stored += len(new)
+    return stored

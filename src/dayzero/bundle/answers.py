@@ -1,0 +1,94 @@
+"""Queries by id, answered as tables. None of them changes the bundle."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dayzero.base.arrays import Rows
+from dayzero.base.log import Query
+from dayzero.bundle.model_bundle import ModelBundle
+from dayzero.data.times import clock
+from dayzero.data.values import as_id, as_ids
+from dayzero.ranking import lists
+from dayzero.ranking.filters import Filter
+
+
+def query(bundle: ModelBundle, user: object, time: int, context: Mapping[str, Any] | None) -> Query:
+    catalogue = bundle.catalogue
+    return Query(catalogue.users.row(as_id(user)), time, catalogue.contexts.of_query(context or {}))
+
+
+def rank(bundle: ModelBundle, asker: Query, items: Iterable[object], k: int | None) -> pl.DataFrame:
+    return lists.rank(bundle.model, bundle.catalogue, asker, items, k)
+
+
+def recommend(bundle: ModelBundle, asker: Query, rules: Filter, k: int, explore: float) -> pl.DataFrame:
+    return lists.recommend(bundle.model, bundle.catalogue, asker, rules, k, explore)
+
+
+def explain(bundle: ModelBundle, asker: Query, item: object) -> pl.DataFrame:
+    reasons = bundle.model.explain(asker.pairs(bundle.catalogue.items.find([as_id(item)])))
+    reasons = sorted((each for each in reasons if each.effect), key=lambda each: -abs(each.effect))
+    table = _titled(bundle, np.array([each.item for each in reasons], np.int32))
+    table.insert_column(0, pl.Series("reason", [each.reason for each in reasons], pl.String))
+    return table.with_columns(effect=pl.Series([each.effect for each in reasons], dtype=pl.Float64))
+
+
+def history(bundle: ModelBundle, asker: Query) -> pl.DataFrame:
+    rows, values = bundle.model.history(asker.user, asker.time)
+    return _titled(bundle, rows).with_columns(pl.Series(bundle.rules.outcome, values))
+
+
+def unknown(bundle: ModelBundle, items: Iterable[object]) -> list[str]:
+    names, rows = bundle.catalogue.items.match(items)
+    return [names[position] for position in np.flatnonzero(rows == 0).tolist()]
+
+
+def titles(bundle: ModelBundle, items: Iterable[object]) -> list[str | None]:
+    catalogue = bundle.catalogue
+    rows = catalogue.items.find(as_ids(items))
+    return [catalogue.item_metadata.titles[row] if row else None for row in rows.tolist()]
+
+
+def known_users(bundle: ModelBundle) -> list[str]:
+    return [name for name in bundle.catalogue.users.names if name]
+
+
+def knows(bundle: ModelBundle, user: object) -> bool:
+    return bundle.catalogue.users.row(as_id(user)) != 0
+
+
+def count_live(bundle: ModelBundle, items: list[str]) -> int:
+    catalogue = bundle.catalogue
+    return int(catalogue.item_metadata.live[np.unique(catalogue.items.find(items))].sum())
+
+
+def expired(bundle: ModelBundle, items: list[str]) -> list[str]:
+    """Those of these items that are live, but too old to be offered."""
+    metadata = bundle.catalogue.item_metadata
+    if metadata.expire_after is None:
+        return []
+    rows = bundle.catalogue.items.find(items)
+    is_expired = metadata.live[rows] & (metadata.born[rows] < clock() - metadata.expire_after)
+    return [items[place] for place in np.flatnonzero(is_expired).tolist()]
+
+
+def born_before(bundle: ModelBundle, time: int) -> list[str]:
+    return bundle.catalogue.born_before(time)
+
+
+def filter_hints(bundle: ModelBundle, where: Mapping[str, Any]) -> list[str]:
+    return bundle.catalogue.hints(where)
+
+
+def check_context(bundle: ModelBundle, names: Mapping[str, Any]) -> None:
+    bundle.catalogue.contexts.check_names(names)
+
+
+def _titled(bundle: ModelBundle, rows: Rows) -> pl.DataFrame:
+    names = bundle.catalogue.items.names
+    item_titles = bundle.catalogue.item_metadata.titles
+    found = [(names[row] or None, item_titles[row] or None) for row in rows.tolist()]
+    return pl.DataFrame(found, {"item": pl.String, "title": pl.String}, orient="row")

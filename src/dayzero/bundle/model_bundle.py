@@ -1,0 +1,312 @@
+"""A model and its catalogue, kept in step. It takes checked tables, and has no lock of its own."""
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, Times, end_to_end, prefixed, under
+from dayzero.base.log import Log, Queries, Query, Tokens
+from dayzero.base.settings import microseconds
+from dayzero.base.tasks import TASKS, LogKind, Task, TaskRules, log_kind
+from dayzero.base.units import NEVER
+from dayzero.bundle.learned import LearnedEvents
+from dayzero.catalogue.catalogue import Catalogue
+from dayzero.data import spool
+from dayzero.data.dataset import Origin
+from dayzero.data.entities import Entities
+from dayzero.data.events import Events, read_events
+from dayzero.data.features import Features
+from dayzero.data.options import DataOptions
+from dayzero.data.tables import Table
+from dayzero.data.times import as_datetime, clock
+from dayzero.models.interface import Model
+from dayzero.models.replay import Backlog
+from dayzero.models.specs import ModelSpec, saved_spec
+from dayzero.ranking import lists
+from dayzero.ranking.filters import Filter
+
+
+@dataclass
+class ModelBundle:
+    task: Task
+    spec: ModelSpec
+    model: Model
+    catalogue: Catalogue
+    newest: int
+    """When the newest folded event was known. A label delay can put that in the future."""
+    summary: dict[str, Any]
+    """What the model was fitted on."""
+    present: int = NEVER
+    """The latest moment at which something is known to have happened. By default, `newest` less the label delay."""
+    learned: LearnedEvents = field(default_factory=LearnedEvents.none)
+    version: str = ""
+    store: str | None = None
+    """The id of the store that the state came from, if any."""
+    position: int = 0
+    """The last of that store's records that has been folded."""
+    stamp: int | None = None
+    """That record's stamp, which tells it from one that took its number after a restore."""
+
+    def __post_init__(self) -> None:
+        if self.present == NEVER:
+            self.present = self.newest - microseconds(self.options.label_delay)
+
+    @property
+    def options(self) -> DataOptions:
+        return self.catalogue.options
+
+    @property
+    def rules(self) -> TaskRules:
+        return TASKS[self.task]
+
+    @property
+    def kind(self) -> LogKind:
+        return log_kind(self.task, self.options.likes_only)
+
+    @property
+    def has_times(self) -> bool:
+        """Whether the training log gave times."""
+        return "time" in self.summary["columns"]
+
+    @property
+    def keeps_time(self) -> bool:
+        """False for ratings that were fitted without times, which have only seen the moment 0."""
+        return self.has_times or self.rules.is_timeline
+
+    def features(self, role: str) -> Features:
+        return self.catalogue.features[role]
+
+    def now(self) -> int:
+        """The default moment of a query."""
+        return self.present + 1 if self.keeps_time else 0
+
+    def arrival_time(self) -> int:
+        """The time of an event that comes without one."""
+        return max(clock(), self.present + 1) if self.keeps_time else self.newest + 1
+
+    def horizon(self) -> int:
+        """The last moment that cannot be asked about, because State holds what was learned since."""
+        if not self.rules.is_timeline:
+            return NEVER
+        return self.present if self.newest > clock() else self.newest
+
+    def note_learned(self, trained: spool.AnyFrame, folded: Events | None = None) -> None:
+        """After training on a log whose users and items are row numbers, and then folding some more events."""
+        numbered = map(self._numbered, folded.parts() if folded else ())
+        self.learned = LearnedEvents.of(itertools.chain(spool.parts(trained), numbered))
+        self.present = int(self.learned.digest.keys.time.max(initial=self.present))
+
+    def _numbered(self, events: Events) -> pl.DataFrame:
+        user, item = self.rows_of(events)
+        return events.frame.with_columns(user=user, item=item)
+
+    def rows_of(self, events: Events) -> tuple[Rows, Rows]:
+        """The row of each event's user and item, or 0."""
+        frame = events.frame
+        return self.catalogue.users.find(frame["user"].to_list()), self.catalogue.items.find(frame["item"].to_list())
+
+    def note_origin(self, origin: Origin) -> None:
+        """Take on what a store says about the items, and the record at which to go on following it."""
+        rows = self.catalogue.items.find(list(origin.born))
+        born = np.array(list(origin.born.values()), np.int64)
+        self.catalogue.item_metadata.born[rows[rows != 0]] = born[rows != 0]
+        self.remove(origin.removed)
+        self.store = origin.store
+        self.position = origin.position
+        self.stamp = origin.stamp
+
+    def meet_store(self, store: str) -> None:
+        """Follow a store from its first record. The digest will tell which of its events were learned elsewhere."""
+        self.learned.meet_store(self.newest)
+        self.store = store
+        self.position = 0
+        self.stamp = None
+
+    def read_events(
+        self, table: Table, now: int | None = None, latest: int | None = None, drop_guests: bool = False
+    ) -> Events:
+        """Check new events, so that folding them cannot fail half way."""
+        now = self.arrival_time() if now is None else now
+        events = read_events(table, self.task, now, latest=latest, drop_guests=drop_guests)
+        if (bad := self.model.check(events.frame["value"].to_numpy())) is not None:
+            wrong = table.numbers == events.frame["row"][bad]
+            table.refuse(events.understood["rating"], wrong, "is outside the scale that the model was fitted on.")
+        return events
+
+    def prepare_contexts(self, events: Events) -> None:
+        """Refuse a context that the model cannot read. The others are cached, which makes folding quicker."""
+        self.catalogue.contexts.of_rows(events.frame, events.name)
+
+    def reserve(self, users: Sequence[str], items: Sequence[str], events: int = 0) -> None:
+        """Make room for these ids and this many events. Large tables take long to grow, so queries may go on."""
+        catalogue = self.catalogue
+        new_users = int(np.count_nonzero(catalogue.users.find(list(set(users))) == 0))
+        new_items = int(np.count_nonzero(catalogue.items.find(list(set(items))) == 0))
+        self.model.resize(len(catalogue.users) + new_users, len(catalogue.items) + new_items)
+        catalogue.reserve(new_users, new_items, events)
+
+    def add(self, role: str, entities: Entities, tokens: Tokens, now: int | Times) -> None:
+        """`now` is when undated items count as added."""
+        catalogue = self.catalogue
+        names = entities.ids.to_list()
+        if role == "user":
+            rows, _ = catalogue.users.add(names)
+            self._resize()
+            self.model.set_users(rows, tokens)
+        else:
+            rows = catalogue.item_rows(names)
+            self._resize()
+            self.model.set_items(rows, tokens, entities.published)
+            catalogue.item_metadata.describe(rows, entities, catalogue.features["item"], now)
+
+    def remove(self, items: list[str]) -> int:
+        """Returns how many were live."""
+        return self.catalogue.remove(items, self.model.release)
+
+    def forget(self, user: str, until: int | None = None) -> None:
+        """Erase a user. With `until`, what the training log holds from after that moment is their new history."""
+        row = self.catalogue.users.row(user)
+        if not row:
+            return
+        digest = self.learned.digest
+        own = digest.of_user(row)
+        later = own[:0] if until is None else own[digest.keys.time[own] > until]
+        history = digest.keys.take(later[np.argsort(digest.keys.known_at[later], kind="stable")])
+        if 0 < len(later) == len(own) and np.isin(self.catalogue.seen.of(row), history.item).all():
+            return
+
+        self.model.forget(row)
+        self.catalogue.seen.forget(row)
+        digest.erase(row, keep=later)
+        if not len(later):
+            self.catalogue.users.remove(row, reuse=False)
+            return
+        users = np.full(len(later), row, np.int32)
+        no_context = self.catalogue.contexts.of_query({}).take(np.zeros(len(later), np.intp))
+        self.catalogue.seen.add(users, history.item, len(self.catalogue.items))
+        self.model.update(
+            Log(users, history.item, history.time, history.known_at, history.value, no_context, history.type)
+        )
+
+    def update(self, events: Events) -> None:
+        for log in self._logs(events):
+            self.model.update(log)
+
+    def correct(self, events: Events, retracted: Events, places: Array) -> None:
+        """Fold events, and take back some skips on the way, each just before the event at its place."""
+        (log,) = self._logs(events)
+        skips = self.catalogue.retract(retracted)
+        start = 0
+        for number, place in enumerate(places.tolist()):
+            self.model.update(log.take(slice(start, place)))
+            self.model.retract(skips.take(slice(number, number + 1)))
+            start = place
+        self.model.update(log.take(slice(start, None)))
+
+    def _logs(self, events: Events) -> Iterator[Log]:
+        """Each part by row number, for the model to fold. The catalogue has counted it."""
+        delay = microseconds(self.options.label_delay)
+        for part in events.parts():
+            log = self.catalogue.log(part)
+            self._resize()
+            self.newest = int(log.known_at.max(initial=self.newest))
+            self.present = int(np.maximum(log.time, log.known_at - delay).max(initial=self.present))
+            yield log
+
+    def _resize(self) -> None:
+        self.model.resize(len(self.catalogue.users), len(self.catalogue.items))
+
+    def predict(self, pairs: spool.AnyFrame, name: str, later: Events | None = None, in_place: bool = False) -> Floats:
+        """Later events are replayed between the pairs: by a copy, unless `in_place`."""
+        if later:
+            return (self if in_place else copy.deepcopy(self))._replay(pairs, name, later)
+        return end_to_end([self.model.score(self.queries(part, name)) for part in spool.parts(pairs)])
+
+    def _replay(self, pairs: spool.AnyFrame, name: str, later: Events) -> Floats:
+        """Fold later events, and score each pair after those known before its time. With no time, after all."""
+        after = max(later.rows.lazy().select(pl.max("known_at")).collect().item(), self.newest) + 1
+        placed = pairs.with_row_index("place")
+        dated = spool.mapped(placed, lambda rows: rows.with_columns(pl.col("time").fill_null(after)))
+        scores = np.zeros(len(pairs), np.float32)
+        backlog = Backlog(self._logs(later))
+        # Ties are ordered too: a sort on disk leaves them to chance, and rounding depends on where a row lies.
+        for part in filter(len, spool.parts(dated.sort("time", "user", "item", "place"))):
+            for log, due in backlog.until(part["time"].to_numpy()):
+                rows = part[due]
+                scores[rows["place"].to_numpy()] = self.model.replay(log, self.catalogue.queries(rows, name))
+        for log in backlog.rest():
+            self.model.update(log)
+        return scores
+
+    def queries(self, pairs: pl.DataFrame, name: str) -> Queries:
+        """Pairs by row number. One with no time is asked now."""
+        if pairs["time"].has_nulls():
+            pairs = pairs.with_columns(pl.col("time").fill_null(self.now()))
+        return self.catalogue.queries(pairs, name)
+
+    def expire_after(self, age: int) -> None:
+        """Offer no item that is older than this by the clock. It is not saved."""
+        self.catalogue.item_metadata.expire_after = age
+
+    def warm_up(self) -> None:
+        """Load the kernels and build the shortlist, so that no request waits for them."""
+        stranger = Query(0, self.now(), self.catalogue.contexts.of_query({}))
+        lists.recommend(self.model, self.catalogue, stranger, Filter(), k=1, explore=0)
+        self.catalogue.warm_up()
+
+    def describe(self) -> dict[str, Any]:
+        held = {
+            "newest_event": as_datetime(self.newest).isoformat(),
+            "live_items": self.catalogue.count_on_offer(self.now()),
+            "known_users": self.catalogue.users.count,
+            "options": self.options.model_dump(mode="json", exclude_defaults=True),
+        }
+        origin = {"store": self.store, "store_position": self.position} if self.store else {}
+        return {"task": self.task, "version": self.version, **self.summary, **held, **origin, **self.model.describe()}
+
+    def pack(self) -> Packed:
+        """It changes nothing. The arrays are views, which hold until the next change."""
+        model, model_arrays = self.model.pack()
+        catalogue, catalogue_arrays = self.catalogue.pack()
+        learned, learned_arrays = self.learned.pack()
+        metadata = {
+            "task": self.task,
+            "spec": self.spec.key,
+            "model": model,
+            "catalogue": catalogue,
+            "learned": learned,
+            "newest": self.newest,
+            "present": self.present,
+            "summary": self.summary,
+            "version": self.version,
+            "store": self.store,
+            "position": self.position,
+            "stamp": self.stamp,
+        }
+        arrays = prefixed("model", model_arrays)
+        arrays |= prefixed("catalogue", catalogue_arrays)
+        arrays |= prefixed("learned", learned_arrays)
+        return metadata, arrays
+
+    @classmethod
+    def unpack(cls, metadata: Metadata, arrays: Arrays) -> Self:
+        spec = saved_spec(metadata["spec"])
+        return cls(
+            task=metadata["task"],
+            spec=spec,
+            model=spec.load(metadata["model"], under("model", arrays)),
+            catalogue=Catalogue.unpack(metadata["catalogue"], under("catalogue", arrays)),
+            learned=LearnedEvents.unpack(metadata["learned"], under("learned", arrays)),
+            newest=metadata["newest"],
+            present=metadata["present"],
+            summary=metadata["summary"],
+            version=metadata["version"],
+            store=metadata["store"],
+            position=metadata["position"],
+            stamp=metadata["stamp"],
+        )

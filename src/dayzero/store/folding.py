@@ -1,0 +1,129 @@
+"""Fold a store's records into a bundle, a little at a time, so that no query waits long."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from dayzero.base.arrays import Array
+from dayzero.bundle import ModelBundle
+from dayzero.bundle.shared import SharedBundle
+from dayzero.data.events import Events, context_table
+from dayzero.errors import InputError
+from dayzero.store import conversion
+from dayzero.store.drift import Drift
+from dayzero.store.records import EVENT_KINDS, Record
+from dayzero.store.twins import LearnedTest
+
+_CHUNK = 500  # records folded while queries wait
+_SCORED = 64  # of them, the most that are scored first, to measure drift
+
+
+class RecordFolder:
+    def __init__(self, shared: SharedBundle, attached: int, drift: Drift | None = None) -> None:
+        """`attached` is the log's last number when the model first met it. Without `drift`, no query is waiting."""
+        self._shared = shared
+        self._attached = attached
+        self._drift = drift
+        self._learned = LearnedTest(attached)
+
+    def fold(self, page: Sequence[Record]) -> None:
+        size = _CHUNK if self._drift else len(page)
+        for kind, group in itertools.groupby(page, _handling):
+            run = list(group)
+            step = 1 if kind in ("delete", "forget") else size
+            for start in range(0, len(run), step):
+                with self._shared.unchanging() as bundle:
+                    self._fold_chunk(bundle, kind, run[start : start + step])
+
+    def _fold_chunk(self, bundle: ModelBundle, kind: str, chunk: Sequence[Record]) -> None:
+        first = chunk[0]
+        if kind in EVENT_KINDS:
+            self._fold_events(bundle, chunk)
+        elif kind in ("item", "user"):
+            self._fold_entities(bundle, kind, chunk)
+        elif kind == "delete":
+            items = json.loads(first.data or "[]")
+            with self._changing(chunk):
+                bundle.remove(items)
+        else:
+            # A model that was fitted after the request may have learned the history of a user who came back.
+            until = first.known_at if first.number <= self._attached and bundle.has_times else None
+            with self._changing(chunk):
+                bundle.forget(first.name, until)
+
+    @contextlib.contextmanager
+    def _changing(self, chunk: Sequence[Record]) -> Iterator[None]:
+        """All slow reading comes before this, as queries wait meanwhile."""
+        with self._shared.changing() as bundle:
+            yield
+            bundle.position = chunk[-1].number
+            bundle.stamp = chunk[-1].stamp
+
+    def _fold_entities(self, bundle: ModelBundle, role: str, chunk: Sequence[Record]) -> None:
+        features = bundle.features(role)
+        latest = conversion.latest_of_each(chunk)
+        entities = conversion.as_entities(latest, role, "the store", bundle.options, features.kinds())
+        tokens = features.encode(entities.features)
+        first_added = {record.name: record.known_at for record in reversed(chunk)}
+        names = [record.name for record in latest]
+        bundle.reserve(users=names if role == "user" else [], items=names if role == "item" else [])
+        with self._changing(chunk):
+            bundle.add(role, entities, tokens, np.array([first_added[name] for name in names], np.int64))
+
+    def _fold_events(self, bundle: ModelBundle, chunk: Sequence[Record]) -> None:
+        records = [record for record in chunk if record.kind != "erased"]
+        events = _readable_events(bundle, records)
+        takes_back_skip = np.array([record.kind == "correction" for record in records], bool)
+        is_news = np.ones(len(records), bool)
+        if self._learned.applies_to(bundle, records):
+            twins = self._learned.run(bundle, records, events)
+            is_news = ~twins.has_twin
+            takes_back_skip |= twins.has_stray_skip
+        news = events if is_news.all() else _where(events, is_news)
+        bundle.reserve([each.name for each in records], [each.item or "" for each in records], len(news))
+        sample = self._drift_sample(bundle, news)
+
+        with self._changing(chunk):
+            if self._drift and sample is not None:
+                self._drift.add(bundle.predict(sample, news.name), sample["value"].to_numpy(), len(news))
+            if takes_back_skip.any():
+                skips = _where(events, takes_back_skip)
+                skips = replace(skips, rows=skips.frame.with_columns(value=pl.col("value") * 0))
+                news_before = is_news.cumsum() - is_news
+                bundle.correct(news, skips, news_before[takes_back_skip])
+            elif news:
+                bundle.update(news)
+
+    def _drift_sample(self, bundle: ModelBundle, news: Events) -> pl.DataFrame | None:
+        if not self._drift:
+            return None
+        frame = news.frame.filter(news.frame["value"] != 0) if bundle.options.likes_only else news.frame
+        if frame.is_empty():
+            return None
+        sample = frame.gather_every(len(frame) // _SCORED + 1)
+        return sample.with_columns(pl.Series("time", np.maximum(sample["time"].to_numpy(), bundle.present + 1)))
+
+
+def _handling(record: Record) -> str:
+    """Records that are handled alike are folded together."""
+    return "event" if record.kind in ("lapse", "correction", "erased") else record.kind
+
+
+def _readable_events(bundle: ModelBundle, records: Sequence[Record]) -> Events:
+    """A record written under another model may hold a context that this one cannot read. It must not stop the log."""
+    events = conversion.as_events(records, bundle.task, "the store", bundle.options.context)
+    try:
+        bundle.prepare_contexts(events)
+    except InputError:
+        contexts = context_table(events.frame, events.name, bundle.options)
+        return conversion.with_context(events, bundle.features("context").readable(contexts).frame)
+    return events
+
+
+def _where(events: Events, keep: Array) -> Events:
+    return replace(events, rows=events.frame.filter(keep))

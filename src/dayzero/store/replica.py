@@ -1,0 +1,206 @@
+"""One process's share of a store: each change is committed there, and then folded like anyone else's."""
+
+import contextlib
+import json
+from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+import polars as pl
+
+from dayzero.base.files import PathLike
+from dayzero.base.settings import Duration, Settings, microseconds
+from dayzero.base.units import MINUTE
+from dayzero.bundle import ModelBundle, answers
+from dayzero.data.entities import Entities
+from dayzero.data.tables import Source, Table, read_table
+from dayzero.data.times import clock
+from dayzero.data.values import as_text
+from dayzero.errors import InputError, StoreError
+from dayzero.store import conversion, erasure, impressions, log, snapshots
+from dayzero.store.follower import Follower
+from dayzero.store.records import SEPARATOR, Record, storable
+from dayzero.store.upkeep import Upkeep
+
+SCRUB_SECONDS = 2
+"""How long `forget` waits for other readers of an SQLite file."""
+_CLOCK_SKEW = 10 * MINUTE
+_LABEL_WINDOW = timedelta(minutes=10)
+
+
+class LiveSettings(Settings):
+    label_window: Duration | None = None
+    """How long an impression waits for a like. By default the model's label delay, or else ten minutes."""
+    expire_after: Duration | None = None
+    """Offer no item that was published, added or first shown longer ago than this, by the clock."""
+    snapshot_every: int = 500_000
+    """Records between snapshots."""
+
+
+class Receipt(NamedTuple):
+    stored: int
+    repeated: int
+
+
+class Status(NamedTuple):
+    store_name: str
+    store_up: bool
+    """Whether writes succeed."""
+    position: int
+    """The last record that has been folded."""
+    snapshot_position: int
+    """The record after which a restart would replay the log."""
+    live_items: int
+    events: int
+    """Folded since this replica started."""
+    unlisted_events: int
+    drift: dict[str, float]
+
+
+class Replica:
+    def __init__(self, path: PathLike, location: PathLike, settings: LiveSettings, warm: bool) -> None:
+        self._settings = settings
+        self._warm = warm
+        self.follower = Follower(path, location, self._prepare)
+        self.shared = self.follower.shared
+        self._store = self.follower.store
+        self._upkeep = Upkeep(self.follower, settings.snapshot_every)
+
+    def _prepare(self, bundle: ModelBundle) -> None:
+        if self._settings.expire_after is not None:
+            bundle.expire_after(microseconds(self._settings.expire_after))
+        bundle.features("item").load_encoder()  # now, or an item would be committed that could not be folded
+        if self._warm:
+            bundle.warm_up()
+
+    def moment(self, at: int | None) -> int:
+        bundle = self.shared.bundle
+        if at is None and not bundle.keeps_time:
+            return 0
+        return max(clock() if at is None else at, bundle.present + 1)
+
+    def add(self, role: str, entities: Entities) -> None:
+        features = self.shared.bundle.features(role)
+        features.check(entities.features)
+        records = conversion.of_entities(role, entities, features.kinds(), clock())
+        if role == "item":
+            # Only this replica knows that they had expired. Deleting them first gives them a new age everywhere.
+            with self.shared as bundle:
+                expired = answers.expired(bundle, [record.name for record in records])
+            records = [*_deletion(expired), *records]
+        self._append(records)
+
+    def remove(self, items: list[str]) -> int:
+        self.follower.follow()
+        with self.shared as bundle:
+            live = answers.count_live(bundle, items)
+        self._append(_deletion(items))
+        return live
+
+    def observe(self, table: Table) -> int:
+        return self.record(table).stored
+
+    def record(self, table: Table) -> Receipt:
+        events = self._as_records(table)
+        with self._store.writing() as database:
+            stored = impressions.record_events(database, events, clock())
+        self._settle()
+        return Receipt(stored, len(events) - stored)
+
+    def show(self, source: Source) -> Receipt:
+        bundle = self.shared.bundle
+        if bundle.rules.outcome != "label":
+            raise InputError("Impressions are for engagement models. Send a rating as an event.")
+        table = read_table(source, "impressions", bundle.options.model_copy(update={"positive": None}))
+        if len(table.frame):
+            table = replace(table, frame=table.frame.with_columns(label=0))
+        shown = self._as_records(table)
+        window = self._settings.label_window
+        if window is None:
+            window = bundle.options.label_delay or _LABEL_WINDOW
+        with self._store.writing() as database:
+            stored = impressions.open_impressions(database, shown, microseconds(window))
+        return Receipt(stored, len(shown) - stored)
+
+    def forget(self, user: str) -> None:
+        storable(pl.Series([user]), "user")
+        self.follower.follow()
+        with self._store.writing() as database:
+            is_known = answers.knows(self.shared.bundle, user)
+            erased = erasure.erase(database, user, clock())
+            snapshots.drop(database, spared_model=None if is_known or erased else self.follower.served.model)
+        self._settle()
+        self.follower.note_snapshots()
+        if not self._store.scrub(SCRUB_SECONDS):
+            self._upkeep.needs_scrub = True
+            raise StoreError(
+                f"The user was erased, but another program is reading {self._store.name}, so their rows are still in "
+                "its -wal file. They go as soon as it has finished. Ask again to be sure."
+            )
+
+    def folding(self) -> NoReturn:
+        raise InputError("With a store, events are kept only by `observe`. For a whole log, use `dayzero import`.")
+
+    def status(self) -> Status:
+        bundle = self.shared.bundle
+        return Status(
+            store_name=self._store.name,
+            store_up=self._store.is_writable and not self._upkeep.is_failing,
+            position=bundle.position,
+            snapshot_position=self.follower.saved_at,
+            live_items=bundle.catalogue.count_on_offer(self.moment(None)),
+            events=self.follower.drift.events,
+            unlisted_events=bundle.catalogue.unlisted_events,
+            drift=self.follower.drift.figures(),
+        )
+
+    def close(self, snapshot: bool) -> None:
+        self._upkeep.stop()
+        with contextlib.suppress(StoreError):
+            self.follower.mark_seen(0)
+            if snapshot:
+                self.follower.follow()
+                self.follower.snapshot()
+        self._store.close()
+
+    def _as_records(self, table: Table) -> list[Record]:
+        if not len(table.frame):
+            return []
+        bundle = self.shared.bundle
+        now = clock()
+        events = bundle.read_events(table, now, latest=now + _CLOCK_SKEW)
+        bundle.prepare_contexts(events)
+        frame = events.frame
+        # An outcome that has arrived is known, whatever the label delay.
+        known_at = np.maximum(np.minimum(frame["known_at"].to_numpy(), now), frame["time"].to_numpy())
+        frame = frame.with_columns(pl.Series("known_at", known_at), *_ids(table, frame))
+        events = replace(events, rows=frame[np.argsort(known_at, kind="stable")])
+        return conversion.of_events("event", events, bundle.features("context").kinds(), bundle.options)
+
+    def _append(self, records: list[Record]) -> None:
+        with self._store.writing() as database:
+            log.append(database, records)
+        self._settle()
+
+    def _settle(self) -> None:
+        """After a commit. If the store fails now the write still stands, and the background thread will fold it."""
+        with contextlib.suppress(StoreError):
+            self.follower.follow()
+
+
+def _deletion(items: list[str]) -> list[Record]:
+    return [Record("delete", known_at=clock(), data=json.dumps(sorted(set(items))))] if items else []
+
+
+def _ids(table: Table, events: pl.DataFrame) -> list[pl.Series]:
+    """The column `id` for the events that were read from a table, if it has one."""
+    if not (column := table.named("id")):
+        return []
+    ids = as_text(table.frame[column]).alias("id")
+    ids = ids.set(ids == "", None)
+    if events["row"].equals(table.numbers):
+        return [ids]
+    # Rules have dropped rows, or lists of impressions have added skips, which each need an id of their own.
+    ids = events["row"].replace_strict(table.numbers, ids).alias("id")
+    return [ids.zip_with(events["row"].is_last_distinct(), ids + SEPARATOR + events["item"])]

@@ -1,0 +1,72 @@
+"""The background thread of a replica: it follows other writers, closes impressions and takes snapshots."""
+
+import logging
+import threading
+import time
+
+from dayzero.data.times import clock
+from dayzero.errors import DayzeroError
+from dayzero.store import impressions
+from dayzero.store.follower import Follower
+
+logger = logging.getLogger(__name__)
+POLL_SECONDS = 0.2
+HEARTBEAT_SECONDS = 2
+_SNAPSHOT_SHARE = 0.05  # of the time, at most
+
+
+class Upkeep:
+    def __init__(self, follower: Follower, snapshot_every: int) -> None:
+        self._follower = follower
+        self._store = follower.store
+        self._snapshot_every = snapshot_every
+        self.is_failing = False
+        self.needs_scrub = True  # an earlier process may have ended before it could
+        self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        self._next_snapshot = 0.0
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="dayzero-store", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stopping.wait(POLL_SECONDS):
+            try:
+                self._chores()
+            except Exception as error:  # the thread must outlive a full disk or a lost connection
+                if not self.is_failing:
+                    logger.warning(f"{error} Ranking goes on.", exc_info=not isinstance(error, DayzeroError))
+                self.is_failing = True
+            else:
+                if self.is_failing:
+                    logger.info(f"The store {self._store.name} is back.")
+                self.is_failing = False
+
+    def _chores(self) -> None:
+        follower = self._follower
+        follower.follow()
+        if time.monotonic() >= self._next_heartbeat or not self._store.is_writable:
+            follower.mark_seen(clock())
+            follower.note_snapshots()
+            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        while impressions.any_due(self._store.reader, clock()) and not self._stopping.is_set():
+            with self._store.writing() as database:
+                impressions.close_due(database, clock())
+            follower.follow()
+        if self.needs_scrub:
+            self.needs_scrub = False  # first, as another thread may ask again meanwhile
+            if not self._store.scrub(wait=0):
+                self.needs_scrub = True
+        self._snapshot_if_due()
+
+    def _snapshot_if_due(self) -> None:
+        """`forget` deletes snapshots, so a run of requests would otherwise keep the thread writing them."""
+        started = time.monotonic()
+        if self._follower.unsaved >= self._snapshot_every and started >= self._next_snapshot:
+            try:
+                self._follower.snapshot()
+            finally:
+                self._next_snapshot = started + (time.monotonic() - started) / _SNAPSHOT_SHARE
