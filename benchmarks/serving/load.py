@@ -1,6 +1,5 @@
 """What ranking and ingest cost over HTTP, beside an empty endpoint and bare SQLite. And a replay over HTTP."""
 
-import http.client
 import itertools
 import json
 import sqlite3
@@ -16,27 +15,16 @@ import dayzero as dz
 from benchmarks.common import print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
+from benchmarks.serving.client import Client, encoded
 from tests.live.servers import Postgres, Server
 
-REQUESTS, CANDIDATES, BATCH, BATCHES = 7000, 500, 1000, 40
-ROUNDS, STREAM_BATCH, STREAM_SECONDS = 7, 20, 0.1
-
-
-def poster(server: Server):
-    connection = http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=60)
-
-    def post(route: str, body: bytes) -> bytes:
-        connection.request("POST", f"/v1/{route}", body, {"Content-Type": "application/json"})
-        reply = connection.getresponse()
-        content = reply.read()
-        assert reply.status == 200, content
-        return content
-
-    return post
-
-
-def encoded(**body: object) -> bytes:
-    return json.dumps(body, default=str).encode()
+REQUESTS = 7000
+CANDIDATES = 500
+BATCH = 1000
+BATCHES = 40
+ROUNDS = 7
+STREAM_BATCH = 20
+STREAM_SECONDS = 0.1
 
 
 def as_events(task: Task, rows: pl.DataFrame) -> list[dict]:
@@ -52,10 +40,11 @@ def server_cpu(server: Server) -> float:
 
 def back_to_back(server: Server, bodies: list[bytes]) -> tuple[float, float]:
     """Server CPU seconds a request, and requests a second."""
-    post = poster(server)
+    post = Client(server).post
     for body in bodies[:100]:
         post("rank", body)
-    cpu, started = server_cpu(server), time.perf_counter()
+    cpu = server_cpu(server)
+    started = time.perf_counter()
     for body in bodies:
         post("rank", body)
     return (server_cpu(server) - cpu) / len(bodies), len(bodies) / (time.perf_counter() - started)
@@ -63,7 +52,9 @@ def back_to_back(server: Server, bodies: list[bytes]) -> tuple[float, float]:
 
 def paced(server: Server, route: str, bodies, interval: float, stop: threading.Event) -> list[float]:
     """Latencies from the moment each request was due, so a stall counts against all that it delays."""
-    post, started, latencies = poster(server), time.perf_counter(), []
+    post = Client(server).post
+    started = time.perf_counter()
+    latencies = []
     for number, body in enumerate(bodies):
         due = started + number * interval
         if stop.wait(max(due - time.perf_counter(), 0)):
@@ -87,7 +78,8 @@ def ranking(task: Task, model: Path, events: list[dict]) -> list[list[str]]:
         (floor, _), (cost, peak) = np.median(rounds, axis=0)
         stream = [encoded(events=events[at : at + STREAM_BATCH]) for at in range(0, 20_000, STREAM_BATCH)]
         stop = threading.Event()
-        (writer := threading.Thread(target=paced, args=(server, "events", stream, STREAM_SECONDS, stop))).start()
+        writer = threading.Thread(target=paced, args=(server, "events", stream, STREAM_SECONDS, stop))
+        writer.start()
         runs = [paced(server, "rank", bodies[at::ROUNDS], 2 / peak, stop) for at in range(ROUNDS)]
         median, worst = np.median([np.quantile(run, [0.5, 0.99]) for run in runs], axis=0)
         stop.set()
@@ -128,14 +120,17 @@ def bare_sqlite(path: Path, past: pl.DataFrame, batches: list[list[dict]]) -> fl
 
 
 def ingest(task: Task, model: Path, events: list[dict], postgres: Postgres) -> list[list[str]]:
-    batches, rows = [events[at * BATCH : (at + 1) * BATCH] for at in range(BATCHES)], []
+    batches = [events[at * BATCH : (at + 1) * BATCH] for at in range(BATCHES)]
     past = task.events[: task.test_start]
-    bare, bodies = bare_sqlite(model.with_name("bare.db"), past, batches), [encoded(events=batch) for batch in batches]
+    bare = bare_sqlite(model.with_name("bare.db"), past, batches)
+    bodies = [encoded(events=batch) for batch in batches]
+    rows = []
     for name, store in (("SQLite", model.with_name("ingest.db")), ("PostgreSQL", postgres.new_database())):
         dz.import_log(past, store=store, context=task.context)
         dz.load(model, store=store).close()  # leaves a snapshot, as any earlier run would have
         with Server(model, "--store", store) as server:
-            (post := poster(server))("events", bodies[0])
+            post = Client(server).post
+            post("events", bodies[0])
             started = time.perf_counter()
             for body in bodies[1:]:
                 post("events", body)
@@ -149,9 +144,10 @@ def ingest(task: Task, model: Path, events: list[dict], postgres: Postgres) -> l
 def replay(task: Task, model: Path) -> float:
     """The largest difference between the test period replayed over HTTP and `evaluate`."""
     expected = dz.evaluate(**product.arguments(task), test_from=task.test_from).predictions["prediction"]
-    rows, served = task.test.with_row_index().sort("time", "user", "item", "label"), np.zeros(len(expected))
+    rows = task.test.with_row_index().sort("time", "user", "item", "label")
+    served = np.zeros(len(expected))
     with Server(model, "--store", model.with_name("replay.db")) as server:
-        post = poster(server)
+        post = Client(server).post
         for at, group in itertools.groupby(as_events(task, rows), lambda event: event["time"]):
             for event in (tied := list(group)):
                 body = encoded(user=event["user"], items=[event["item"]], at=at, context=event.get("context"))

@@ -40,6 +40,14 @@ class Server:
     def log(self):
         return Path(self._log.name).read_text()
 
+    def memory(self, name):
+        """In bytes, by Linux's names: VmRSS is resident now, VmHWM is its peak, and VmData is all that is mapped."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(re.search(rf"{name}:\s*(\d+) kB", status)[1])
+
+    def reset_peak_memory(self):
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")
+
     def __enter__(self):
         return self
 

@@ -12,6 +12,7 @@ from dayzero.cli.options import STORE_HELP, Log, Model, with_data_options
 from dayzero.errors import InputError
 
 _SHORTEST_KEY = 16
+_SERVE_STORE_HELP = f"{STORE_HELP} Default: the one beside the model that it belongs with, or else MODEL.db."
 
 
 @with_data_options
@@ -24,9 +25,7 @@ def import_(
 
 def serve(
     model: Model,
-    store: Annotated[
-        str | None, Option(metavar="FILE_OR_URL", envvar="DAYZERO_STORE", help=f"{STORE_HELP} Default: MODEL.db.")
-    ] = None,
+    store: Annotated[str | None, Option(metavar="FILE_OR_URL", envvar="DAYZERO_STORE", help=_SERVE_STORE_HELP)] = None,
     host: Annotated[str, Option(help="Any address but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535)] = 8000,
     api_key_file: Annotated[Path | None, Option(metavar="FILE", help="Holds the key. Or set DAYZERO_API_KEY.")] = None,
@@ -34,14 +33,14 @@ def serve(
         str | None,
         Option(metavar="DURATION", help="How long an impression waits for a like. Default: the label delay, or 10m."),
     ] = None,
-    expire_after: Annotated[str | None, Option(metavar="DURATION", help="Remove items older than this.")] = None,
+    expire_after: Annotated[str | None, Option(metavar="DURATION", help="Stop offering items older than this.")] = None,
     snapshot_every: Annotated[int, Option(min=1, metavar="RECORDS", help="The most that a restart replays.")] = 500_000,
 ) -> None:
     """Serve a model over HTTP, with a durable log. Replace the model file to swap in a new one."""
-    from dayzero.server.app import serve
+    from dayzero.server.serving import serve
 
     settings = {"label_window": label_window, "expire_after": expire_after, "snapshot_every": snapshot_every}
-    serve(model, store or f"{model}.db", host, port, _api_key(api_key_file), settings)
+    serve(model, store or None, host, port, _api_key(api_key_file), settings)
 
 
 def _api_key(file: Path | None) -> str | None:

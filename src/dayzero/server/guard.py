@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dayzero.server.schemas import BODY_BYTES
+from dayzero.server.limits import BODY_BYTES
 
 _OPEN_PATHS = ("/healthz", "/readyz")
 _TOO_LARGE = f"The body is over the limit of {BODY_BYTES:,} bytes. Send smaller batches."
@@ -26,10 +26,12 @@ def is_loopback(host: str) -> bool:
 
 class Guard:
     def __init__(self, app: ASGIApp, api_key: str | None) -> None:
-        self._app, self._key = app, api_key.encode() if api_key else None
+        self._app = app
+        self._key = api_key.encode() if api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and scope["path"] not in _OPEN_PATHS and (refusal := self._refusal(scope)):
+        is_guarded = scope["type"] == "http" and scope["path"] not in _OPEN_PATHS
+        if is_guarded and (refusal := self._refusal(scope)):
             status, detail = refusal
             challenge = {"WWW-Authenticate": 'Basic realm="dayzero"'} if status == 401 else None
             await JSONResponse({"detail": detail}, status, challenge)(scope, receive, send)
@@ -49,7 +51,9 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)
-        host, origin = headers.get("host", ""), headers.get("origin")
+        host = headers.get("host", "")
+        origin = headers.get("origin")
+        media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if self._key and not hmac.compare_digest(_offered_key(headers), self._key):
             return 401, "Send the API key as `Authorization: Bearer KEY`."
         # With no key, a page could reach this server by pointing a name of its own at the loopback address.
@@ -57,10 +61,7 @@ class Guard:
             return 403, "Without an API key, the Host header must be localhost or a loopback address."
         if origin is not None and origin.partition("://")[2] != host:
             return 403, "Requests from the pages of other sites are refused."
-        if (
-            scope["method"] == "POST"
-            and headers.get("content-type", "").split(";")[0].strip().lower() != "application/json"
-        ):
+        if scope["method"] == "POST" and media_type != "application/json":
             return 415, "Send `Content-Type: application/json`."
         if int(headers.get("content-length", 0)) > BODY_BYTES:
             return 413, _TOO_LARGE

@@ -11,36 +11,41 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dayzero.server.service import Service
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_DRIFT_HELP = "Over about the last 10,000 events, each scored before it was learned."
+_UNLISTED_HELP = "Events since the fit on items that are neither in the item table nor added."
 
 
-class _Live(Collector):
+class _ServiceCollector(Collector):
+    """It takes no lock, so it answers whatever else is waiting."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
 
     def collect(self) -> Iterator[Metric]:
         recommender = self._service.current
-        follower, drift = recommender.follower, recommender.follower.drift
-        gauges = {
-            "store_up": ("Whether the store answered the last poll.", recommender.store_is_up),
-            "log_position": ("The last record that has been folded.", follower.bundle.position),
-            "live_items": ("Items that may be recommended.", follower.bundle.catalogue.item_metadata.live.sum()),
-        }
-        for name, value in drift.figures().items() if drift else ():
-            gauges[f"live_{name}"] = "Over about the last 10,000 events, each scored before it was learned.", value
-        for name, (text, value) in gauges.items():
-            yield GaugeMetricFamily(f"dayzero_{name}", text, float(value))
-        yield CounterMetricFamily("dayzero_events", "Events folded under this model.", drift.events if drift else 0)
+        status = recommender.status()
+        yield GaugeMetricFamily("dayzero_store_up", "Whether the store takes writes.", int(status.store_up))
+        yield GaugeMetricFamily("dayzero_log_position", "The last record that has been folded.", status.position)
+        yield GaugeMetricFamily("dayzero_snapshot_position", "Where a restart begins.", status.snapshot_position)
+        yield GaugeMetricFamily("dayzero_live_items", "Items that may be recommended.", status.live_items)
+        yield CounterMetricFamily("dayzero_events", "Events folded under this model.", status.events)
+        yield CounterMetricFamily("dayzero_unlisted_events", _UNLISTED_HELP, status.unlisted_events)
+        for name, value in status.drift.items():
+            yield GaugeMetricFamily(f"dayzero_live_{name}", _DRIFT_HELP, value)
+
         model = GaugeMetricFamily("dayzero_model_info", "The model in service.", labels=["version"])
         model.add_metric([recommender.version], 1)
+        yield model
+
         swaps = CounterMetricFamily("dayzero_model_swaps", "New model files.", labels=["outcome"])
         for outcome, count in self._service.swaps.items():
             swaps.add_metric([outcome], count)
-        yield from (model, swaps)
+        yield swaps
 
 
 def new_registry(service: Service) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(_Live(service))
+    registry.register(_ServiceCollector(service))
     ProcessCollector(registry=registry)
     return registry
 

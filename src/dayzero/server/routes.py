@@ -6,61 +6,89 @@ from typing import Any
 
 import polars as pl
 from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
 
+from dayzero.api.durable import DurableRecommender
 from dayzero.errors import InputError
-from dayzero.server import schemas
+from dayzero.server import limits, schemas
+from dayzero.server.dispatch import ReadRoute, WriteRoute
 from dayzero.server.service import Service
 
+_PREFIX = "/v1"
+_NEVER_CONTEXT = schemas.Event.__annotations__.keys() - {"time", "type"}
 
-def routes(service: Service) -> APIRouter:
-    api = APIRouter(prefix="/v1", responses={503: {"description": "The store is unavailable. Try again."}})
+
+def write_routes(service: Service) -> APIRouter:
+    unavailable: dict[int | str, Any] = {503: {"description": "The store is unavailable. Try again."}}
+    api = APIRouter(prefix=_PREFIX, route_class=WriteRoute, responses=unavailable)
 
     @api.post("/items")
     def add_items(body: schemas.Items) -> schemas.Count:
         """Add items, or replace their features. They can be ranked as soon as this returns."""
-        return {"count": service.write(lambda recommender: recommender.add_items(body["items"]))}
+        with service.writing() as recommender:
+            return {"count": recommender.add_items(body["items"])}
 
     @api.post("/users")
     def add_users(body: schemas.Users) -> schemas.Count:
         """Add users' features, or replace them."""
-        return {"count": service.write(lambda recommender: recommender.add_users(body["users"]))}
+        with service.writing() as recommender:
+            return {"count": recommender.add_users(body["users"])}
 
     @api.post("/events")
     def add_events(body: schemas.Events) -> schemas.Receipt:
-        """Commit likes, skips or ratings, all or none. An `id` that has come before counts once."""
-        stored, repeated = service.write(lambda recommender: recommender.record(flat(body["events"])))
-        return {"stored": stored, "repeated": repeated}
+        """Commit actions, likes, skips or ratings, all or none. An `id` that has come before counts once."""
+        with service.writing() as recommender:
+            receipt = recommender.record(_with_context_columns(body["events"], recommender))
+        return {"stored": receipt.stored, "repeated": receipt.repeated}
 
     @api.post("/impressions")
     def add_impressions(body: schemas.Impressions) -> schemas.Receipt:
         """Commit what was shown. Each becomes a skip unless a like comes within the label window."""
-        stored, repeated = service.write(lambda recommender: recommender.show(flat(body["impressions"])))
-        return {"stored": stored, "repeated": repeated}
+        with service.writing() as recommender:
+            receipt = recommender.show(_with_context_columns(body["impressions"], recommender))
+        return {"stored": receipt.stored, "repeated": receipt.repeated}
 
-    def flat(rows: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
-        """Rows with their context as columns."""
-        names = {name: None for row in rows for name in row.get("context") or ()}
-        service.current.follower.bundle.catalogue.contexts.check_names(names)
-        if taken := names.keys() & schemas.Event.__annotations__.keys() - {"time"}:
-            raise InputError(f'"{taken.pop()}" is a field of the event, so it cannot be in its context.')
-        return [{**(row.get("context") or {}), **row, "context": None} for row in rows] if names else rows
+    @api.delete("/users/{id:path}", status_code=204)
+    def forget(id: str) -> None:
+        """Erase a user from the log, the state, the snapshots and every replica."""
+        with service.writing() as recommender:
+            recommender.forget(id)
 
-    # On the event loop: a hop to a thread would cost a quarter as much again as the work.
+    @api.delete("/items/{id:path}", status_code=204)
+    def remove_item(id: str) -> None:
+        """Stop recommending an item."""
+        with service.writing() as recommender:
+            recommender.remove_items([id])
+
+    return api
+
+
+def read_routes(service: Service) -> APIRouter:
+    api = APIRouter(prefix=_PREFIX, route_class=ReadRoute)
+
     @api.post("/rank", response_model=schemas.Results)
     async def rank(body: schemas.Rank) -> Response:
         """Order candidates, best first. Unknown ones are scored as featureless, and named."""
-        recommender, items = service.current, body["items"]
-        found = recommender.rank(body["user"], items, k=body.get("k"), context=body.get("context"), at=body.get("at"))
-        return _reply(recommender.version, "results", found, unknown_items=recommender.unknown(items))
+        recommender = service.current
+        # A hop to a thread costs a quarter as much again as the work, so it is made only to wait.
+        with recommender.without_waiting() as is_free:
+            if is_free:
+                return _ranked(recommender, body)
+        return await run_in_threadpool(_ranked, recommender, body)
 
     @api.post("/recommend", response_model=schemas.Results)
     def recommend(body: schemas.Recommend) -> Response:
-        """The best live items that the user has not seen."""
+        """The best items on offer that the user has not seen."""
         recommender = service.current
-        options = {key: value for key, value in body.items() if key not in ("filter", "titles")}
-        found = recommender.recommend(**options, **body.get("filter") or {})  # type: ignore[arg-type]
-        if body.get("titles"):
-            found = found.with_columns(title=pl.Series(recommender.titles(found["item"]), dtype=pl.String))
+        options: dict[str, Any] = dict(body)
+        rules = options.pop("filter", None) or {}
+        with_titles = options.pop("titles", False)
+        found = recommender.recommend(**options, **rules)
+        if with_titles:
+            titles = recommender.titles(found["item"])
+            found = found.with_columns(title=pl.Series(titles, dtype=pl.String))
+        if found.is_empty() and (hints := recommender.filter_hints(rules.get("where", {}))):
+            return _reply(recommender.version, "results", found, hints=hints)
         return _reply(recommender.version, "results", found)
 
     @api.post("/explain", response_model=schemas.Reasons)
@@ -74,22 +102,31 @@ def routes(service: Service) -> APIRouter:
         """The past items that the model holds for a user."""
         return {"history": service.current.history(id).to_dicts()}
 
-    @api.delete("/users/{id:path}", status_code=204)
-    def forget(id: str) -> None:
-        """Erase a user from the log, the state, the snapshots and every replica."""
-        service.write(lambda recommender: recommender.forget(id))
-
-    @api.delete("/items/{id:path}", status_code=204)
-    def remove_item(id: str) -> None:
-        """Stop recommending an item."""
-        service.write(lambda recommender: recommender.remove_items([id]))
-
     @api.get("/model")
     def describe() -> dict[str, Any]:
         """What the model is, what it was fitted on and what it holds now."""
         return service.current.describe()
 
     return api
+
+
+def _with_context_columns(
+    rows: Sequence[Mapping[str, Any]], recommender: DurableRecommender
+) -> Sequence[Mapping[str, Any]]:
+    names = dict.fromkeys(name for row in rows for name in row.get("context") or ())
+    if not names:
+        return rows
+    recommender.check_context(names)
+    if taken := names.keys() & _NEVER_CONTEXT:
+        raise InputError(f'"{min(taken)}" is a field of the event, so it cannot be in its context.')
+    if len(names) > limits.COLUMNS:
+        raise InputError(f"The contexts have over {limits.COLUMNS} different names, which is the limit.")
+    return [{**(row.get("context") or {}), **row, "context": None} for row in rows]
+
+
+def _ranked(recommender: DurableRecommender, body: schemas.Rank) -> Response:
+    found = recommender.rank(**body)
+    return _reply(recommender.version, "results", found, unknown_items=recommender.unknown(body["items"]))
 
 
 def _reply(version: str, name: str, table: pl.DataFrame, **more: object) -> Response:

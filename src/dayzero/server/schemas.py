@@ -1,35 +1,44 @@
-"""Request and reply bodies, with their limits."""
+"""Request and reply bodies."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated, Any, NotRequired, TypeVar
 
-from pydantic import ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr, with_config
+from pydantic import AfterValidator, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, with_config
 from typing_extensions import TypedDict
 
-from dayzero.store.records import LONGEST_ID
+from dayzero.server import limits, rows
 
-BODY_BYTES = 16 * 2**20
-BATCH = CANDIDATES = 10_000
-TEXT_CHARACTERS, LIST_LENGTH, COLUMNS, MOST_RESULTS = 100_000, 8192, 200, 1000
-
+_Element = TypeVar("_Element")
 _strict = with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
-_Whole = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)]
-_Text = Annotated[StrictStr, Field(max_length=TEXT_CHARACTERS)]
-_Name = Annotated[StrictStr, Field(min_length=1, max_length=LONGEST_ID)]
-_Scalar = _Text | StrictBool | _Whole | StrictFloat
-_Value = _Scalar | Annotated[list[_Scalar], Field(max_length=LIST_LENGTH)] | None
-Id = Annotated[_Name | Annotated[int, Field(ge=-(2**63), lt=2**63)], Field(union_mode="left_to_right")]
-Time = Annotated[_Name | _Whole | StrictFloat, Field(description="ISO 8601 (UTC if it has no zone), or Unix time")]
-Row = Annotated[dict[_Name, _Value], Field(max_length=COLUMNS)]
+_64_BITS = Field(ge=-(2**63), lt=2**63)
+_Name = Annotated[StrictStr, Field(min_length=1, max_length=limits.NAME_CHARACTERS)]
+_Batch = Annotated[list[_Element], Field(max_length=limits.BATCH, fail_fast=True)]
+
+Id = Annotated[_Name | Annotated[int, _64_BITS], Field(union_mode="left_to_right")]
+Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
+Time = Annotated[
+    _Name | Annotated[StrictInt, _64_BITS] | StrictFloat,
+    Field(description="ISO 8601 (UTC if it has no zone), or Unix time"),
+]
+Row = Annotated[
+    dict[str, Any],
+    Field(description="Each value is text, a number, true, false, a list of these, or null"),
+    AfterValidator(rows.flat_row),
+]
+NestedRows = Annotated[
+    _Batch[dict[str, Any]],
+    Field(description="An id and any features. The fields of an object become the columns parent.child"),
+    AfterValidator(rows.nested_rows),
+]
 
 
 @_strict
 class Items(TypedDict):
-    items: Annotated[list[Row], Field(max_length=BATCH, examples=[[{"item": "a1", "title": "A new story"}]])]
+    items: Annotated[NestedRows, Field(examples=[[{"item": "a1", "title": "A new story"}]])]
 
 
 @_strict
 class Users(TypedDict):
-    users: Annotated[list[Row], Field(max_length=BATCH, examples=[[{"user": "ana", "country": "PT"}]])]
+    users: Annotated[NestedRows, Field(examples=[[{"user": "ana", "country": "PT"}]])]
 
 
 @_strict
@@ -43,19 +52,20 @@ class Impression(TypedDict):
 
 @_strict
 class Event(Impression):
-    label: NotRequired[Annotated[int, Field(ge=-1, le=1)]]
+    type: NotRequired[Annotated[Id | None, Field(description="What the user did, such as view or purchase")]]
+    label: NotRequired[Annotated[int, Field(ge=-1, le=1, description="A model of actions needs none")]]
     rating: NotRequired[float]
     known_at: NotRequired[Time | None]
 
 
 @_strict
 class Impressions(TypedDict):
-    impressions: Annotated[list[Impression], Field(max_length=BATCH)]
+    impressions: _Batch[Impression]
 
 
 @_strict
 class Events(TypedDict):
-    events: Annotated[list[Event], Field(max_length=BATCH)]
+    events: _Batch[Event]
 
 
 @_strict
@@ -67,20 +77,20 @@ class Query(TypedDict):
 
 @_strict
 class Rank(Query):
-    items: Annotated[list[Id], Field(max_length=CANDIDATES)]
-    k: NotRequired[Annotated[int, Field(ge=0, le=CANDIDATES)] | None]
+    items: Ids
+    k: NotRequired[Annotated[int, Field(ge=0, le=limits.CANDIDATES)] | None]
 
 
 @_strict
 class Filter(TypedDict, total=False):
     where: Annotated[Row, Field(description="Category or tags columns, each with a value or a list of values")]
     max_age: Annotated[_Name, Field(examples=["2d"])]
-    exclude: Annotated[list[Id], Field(max_length=CANDIDATES)]
+    exclude: Ids
 
 
 @_strict
 class Recommend(Query):
-    k: NotRequired[Annotated[int, Field(ge=0, le=MOST_RESULTS)]]
+    k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
     filter: NotRequired[Filter | None]
     explore: NotRequired[Annotated[float, Field(ge=0, le=1)]]
     titles: NotRequired[bool]
@@ -111,6 +121,7 @@ class Results(TypedDict):
     model: str
     results: list[Result]
     unknown_items: NotRequired[list[str]]
+    hints: NotRequired[list[str]]
 
 
 class Reason(TypedDict):

@@ -3,36 +3,41 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from dayzero.api.durable import DurableRecommender
 from dayzero.base.files import PathLike
 from dayzero.errors import DayzeroError, StoreError
+from dayzero.server.default_store import check_fitted_from, default_store
 
 logger = logging.getLogger(__name__)
-_Result = TypeVar("_Result")
 _WATCH_SECONDS = 0.5
 
 
 class Service:
-    def __init__(self, model: Path, store: PathLike, settings: dict[str, Any]) -> None:
-        self._path, self._store, self._settings = model, store, settings
-        self._stamp, self.current = self._file_stamp(), self._load()
+    def __init__(self, model: Path, store: PathLike | None, settings: dict[str, Any]) -> None:
+        """With no store, it takes the one that the model belongs with."""
+        self._path = model
+        self._settings = settings
+        self._stamp = self._file_stamp()
+        self._store_was_named = store is not None
+        self._store = default_store(model) if store is None else store
+        self.current = self._load()
         self.swaps = {"done": 0, "refused": 0}
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="dayzero-swap", daemon=True)
         self._thread.start()
 
-    def write(self, change: Callable[[DurableRecommender], _Result]) -> _Result:
-        """Make a change. If the model was swapped meanwhile, the new one folds it before the reply."""
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[DurableRecommender]:
+        """The recommender to change. If it is swapped meanwhile, the new one folds the change before the reply."""
         recommender = self.current
-        result = change(recommender)
+        yield recommender
         if self.current is not recommender:
-            with contextlib.suppress(StoreError):
-                self.current.follower.follow()
-        return result
+            with contextlib.suppress(StoreError):  # the write stands, and is folded when the store is back
+                self.current.sync()
 
     def close(self) -> None:
         self._closing.set()
@@ -54,27 +59,29 @@ class Service:
             if stamp in (None, self._stamp):
                 continue
             try:
-                self._swap(self._load())
+                self._swap()
             except StoreError:
                 continue  # the file may be sound, so it is tried again
             except Exception as error:  # whatever is wrong with the file, the old model goes on serving
                 self.swaps["refused"] += 1
-                logger.error(
-                    f"{error} Model {self.current.version} goes on serving.",
-                    exc_info=not isinstance(error, DayzeroError),
-                )
+                is_unexpected = not isinstance(error, DayzeroError)
+                logger.error(f"{error} Model {self.current.version} goes on serving.", exc_info=is_unexpected)
             self._stamp = stamp
 
-    def _swap(self, new: DurableRecommender) -> None:
+    def _swap(self) -> None:
+        if not self._store_was_named:
+            check_fitted_from(self._path, Path(self._store))
         old = self.current
-        # While the old model cannot fold, no write is acknowledged, so the new one misses none.
-        with old.follower.following:
-            try:
-                new.follower.follow()
-            except StoreError:
-                new.close(snapshot=False)
-                raise
+        new = self._load()
+
+        def switch() -> None:
             self.current = new
+
+        try:
+            old.hand_over(new, switch)
+        except BaseException:
+            new.close(snapshot=False)
+            raise
         old.close(snapshot=False)
         self.swaps["done"] += 1
         logger.info(f"Model {new.version} has taken over from {old.version}.")

@@ -1,1 +1,0 @@
-from tests.live.servers import Postgres, Server, postgres_folder, wait_for  # noqa: F401
