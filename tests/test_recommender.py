@@ -19,7 +19,9 @@ def test_recommend_is_rank_over_live_unseen_items(feed, fitted):
     seen = set(feed.past.filter(user=user)["item"])
     assert len(seen) > 64  # more than the history holds
     rest = [item for item in feed.items["item"] if item not in seen | {"a199", "a198", "a197"}]
-    assert_frame_equal(rec.recommend(user, k=1000, exclude=["a197"]), rec.rank(user, rest), check_row_order=False)
+    at = feed.events["time"].max()  # when all are published
+    listed = rec.recommend(user, k=1000, exclude=["a197"], at=at)
+    assert_frame_equal(listed, rec.rank(user, rest, at=at), check_row_order=False)
     assert rec.recommend(user, k=7)["score"].is_sorted(descending=True)
 
 

@@ -78,7 +78,7 @@ def fit(
         temp = stack.enter_context(TempFolder(temp_dir))
         progress = stack.enter_context(progress_bar())
         job = Job(progress, temp, device=device, workers=workers, ray_address=ray_address)
-        data = read_sources(events, items, users, store, data_options, temp)
+        data = read_sources(events, items, users, store, data_options, temp, whole_history=True)
         spec = find_spec(data.kind, model)
         spec.checked_settings(settings)
         spec.check_job(job)

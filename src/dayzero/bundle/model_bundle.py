@@ -41,8 +41,8 @@ class ModelBundle:
     """When the newest folded event was known. A label delay can put that in the future."""
     summary: dict[str, Any]
     """What the model was fitted on."""
-    present: int = NEVER
-    """The latest moment at which something is known to have happened. By default, `newest` less the label delay."""
+    present: int
+    """The latest moment at which something is known to have happened. A label delay does not move it."""
     learned: LearnedEvents = field(default_factory=LearnedEvents.none)
     version: str = ""
     store: str | None = None
@@ -51,10 +51,6 @@ class ModelBundle:
     """The last of that store's records that has been folded."""
     stamp: int | None = None
     """That record's stamp, which tells it from one that took its number after a restore."""
-
-    def __post_init__(self) -> None:
-        if self.present == NEVER:
-            self.present = self.newest - microseconds(self.options.label_delay)
 
     @property
     def options(self) -> DataOptions:
@@ -99,7 +95,6 @@ class ModelBundle:
         """After training on a log whose users and items are row numbers, and then folding some more events."""
         numbered = map(self._numbered, folded.parts() if folded else ())
         self.learned = LearnedEvents.of(itertools.chain(spool.parts(trained), numbered))
-        self.present = int(self.learned.digest.keys.time.max(initial=self.present))
 
     def _numbered(self, events: Events) -> pl.DataFrame:
         user, item = self.rows_of(events)

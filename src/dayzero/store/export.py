@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from dayzero.base.files import PathLike
-from dayzero.base.tasks import TASKS, log_kind
+from dayzero.base.tasks import TASKS
 from dayzero.base.units import NEVER
 from dayzero.bundle.digest import TOLERANCE
 from dayzero.bundle.learned import STORED
@@ -19,7 +19,7 @@ from dayzero.data.kinds import kinds_of
 from dayzero.data.options import DataOptions
 from dayzero.data.roles import plain
 from dayzero.data.tables import Source, Table
-from dayzero.data.training_log import TrainingLog, read_training_log
+from dayzero.data.training_log import TrainingLog, joined_if_funnel, read_training_log
 from dayzero.errors import InputError
 from dayzero.runtime.temporary import TempFolder
 from dayzero.store import conversion, erasure, log, served
@@ -58,6 +58,7 @@ def read_with_store(
         has_imported_items = bool(store.reader.query("SELECT 1 FROM dayzero_imported WHERE role = 'item' LIMIT 1"))
 
     training = _settled(TrainingLog(whole, options, given.notes if given else []))
+    training = joined_if_funnel(training)  # a view and its purchase may have been stored as two events
     item_table = _entities("item", items, training, listings, store.name)
     user_table = _entities("user", users, training, listings, store.name)
     origin = Origin(
@@ -95,7 +96,8 @@ def _read_log(store: Store, position: int, options: DataOptions, files: FileEven
             files.strike_off(records, events)
         is_corrected = [0 < (record.refers or 0) <= position for record in records]
         frames.append(events.frame.filter(~pl.Series(is_corrected, dtype=pl.Boolean)))
-    rows = pl.concat(frames, how="diagonal").with_columns(pl.lit(True).alias(STORED))
+    was_joined = pl.col("known_at") > pl.col("time")
+    rows = pl.concat(frames, how="diagonal").with_columns(pl.lit(True).alias(STORED), was_joined.alias(funnel.JOINED))
     return replace(as_events([]), rows=rows), listings
 
 
@@ -137,11 +139,6 @@ def _settled(training: TrainingLog) -> TrainingLog:
         options = options.model_copy(update={"likes_only": True})
     if events.has_types:
         events = replace(events, understood={"type": "type"} | events.understood)
-    # Files and impressions were joined on the way in, but a view and its purchase may have been sent as two events.
-    is_labelled = log_kind(events.task, options.likes_only) == "impressions"
-    if is_labelled and options.funnel is not False and events and funnel.is_funnel(events):
-        events = funnel.join_steps(events)
-        notes = [*notes, "The stored events are steps of a funnel, and were joined into impressions."]
     return TrainingLog(events, options, notes)
 
 

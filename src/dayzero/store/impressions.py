@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dayzero.base.units import DAY
 from dayzero.bundle.digest import TOLERANCE
 from dayzero.data import funnel
 from dayzero.store import log, repeats
@@ -17,7 +16,6 @@ from dayzero.store.database import Database
 from dayzero.store.records import Record
 
 _CLOSED_AT_ONCE = 5000
-_LONGEST_WAIT = 30 * DAY  # a like that comes later than this after a skip is a new event
 _EARLY_RECORDS = 100_000  # how far from an impression the log is searched for an event that missed it
 _OPEN_COLUMNS = ("id", "who", "item", "time", "data", "closes", "position")
 
@@ -80,7 +78,7 @@ def _has_lapsed(shown: Record) -> bool:
 
 
 def _is_too_late(event: Record, shown: Record) -> bool:
-    return (event.time or 0) - (shown.time or 0) > _LONGEST_WAIT
+    return (event.time or 0) - (shown.time or 0) > funnel.LONGEST_WAIT
 
 
 def _waiting(database: Database, events: Sequence[Record]) -> list[Record]:
@@ -113,12 +111,11 @@ def _impression_of_each(events: Sequence[Record], waiting: Sequence[Record]) -> 
     pair_numbers: dict[object, int] = {}
     pair = np.array([pair_numbers.setdefault((row.who, row.item), len(pair_numbers)) for row in rows], np.int64)
     time = np.array([row.time for row in rows], np.int64)
-    openers = funnel.impression_of(pair, time, liked=np.arange(len(rows)) >= len(unnamed))
+    is_event = np.arange(len(rows)) >= len(unnamed)
+    openers = funnel.impression_of(pair, time, liked=is_event, longest_wait=funnel.LONGEST_WAIT)
     free = dict(enumerate(unnamed))
     for place, opener in zip(places, openers[len(unnamed) :].tolist(), strict=True):
-        event = events[place]
-        shown = free.get(opener)
-        if shown and (event.value or not _has_lapsed(shown)) and not _is_too_late(event, shown):
+        if opener in free and (events[place].value or not _has_lapsed(free[opener])):
             found[place] = free.pop(opener)
     return found
 

@@ -97,18 +97,20 @@ class PreparedData:
         return fingerprint(self._log, [model, chosen, options, self._validate_from, job.workers])
 
     def _bundle(self, spec: ModelSpec, model: Model) -> ModelBundle:
-        log, newest = self._log, self._tally.newest
+        log = self._log
+        newest = self._tally.newest
+        present = max(self._tally.last, newest - microseconds(self._options.label_delay))
         summary = {"model": spec.name, **self.summary}
-        bundle = ModelBundle(log.events.task, spec, model, self._catalogue(), newest, summary)
-        bundle.add("item", *log.items.others, newest)
-        bundle.add("user", *log.users.others, newest)
+        bundle = ModelBundle(log.events.task, spec, model, self._catalogue(present), newest, summary, present)
+        bundle.add("item", *log.items.others, present)
+        bundle.add("user", *log.users.others, present)
         if self._folded_afterwards:
             bundle.update(self._folded_afterwards.in_order())
-        bundle.remove(self._origin.removed)
-        bundle.store, bundle.position = self._origin.store, self._origin.position
+        bundle.note_learned(log.events.rows, self._folded_afterwards)
+        bundle.note_origin(self._origin)
         return bundle
 
-    def _catalogue(self) -> Catalogue:
+    def _catalogue(self, present: int) -> Catalogue:
         """Made after training, as its Python strings take much memory."""
         log = self._log
         return Catalogue.fitted(
@@ -120,7 +122,7 @@ class PreparedData:
             untrained=log.items.others.entities,
             totals=self._tally.items,
             parts=spool.parts(log.events.mapped(lambda rows: rows.select("user", "item", "value")).rows),
-            newest=self._tally.newest,
+            newest=present,
             has_times=log.events.has_times or self._kind == "actions",
             has_item_table=self._has_item_table,
         )
