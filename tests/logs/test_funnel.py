@@ -85,7 +85,17 @@ def test_impressions_that_await_their_likes_are_counted_but_not_learned_from(fun
     assert rec.describe()["events"] == len(log.filter(event="view"))
 
 
+def test_types_show_a_funnel_that_the_odds_would_hide(funnel_log):
+    """There are many views, and half of the carts have none."""
+    has_cart = (pl.col("event") == "cart").any().over("user", "item")
+    log = funnel_log(1000, most_views=8).filter(~(has_cart & (pl.col("event") == "view") & (pl.col("item") < 75)))
+    by_hand = log.with_columns(label=pl.col("event") != "view")
+    assert len(read(log, **BY_RULE).events) == len(read(by_hand).events) == log.select("user", "item").n_unique()
+
+
 def test_true_repeated_impressions_stay_apart(feed):
+    in_words = feed.events.with_columns(action=pl.col("label").replace_strict({0: "not clicked", 1: "clicked"}))
+    assert len(read(in_words.drop("label"), positive="action==clicked").events) == len(feed.events)
     assert feed.events.select("user", "item").is_duplicated().mean() > 0.3
     assert len(read(feed.events).events) == len(feed.events)
 

@@ -4,6 +4,7 @@ Many logs write a row when an item is shown, and another when it is clicked, put
 then a like, the first row gives the second away. They are one impression: shown at the first time, known at the second.
 """
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,10 @@ from dayzero.base.arrays import Array, Times
 from dayzero.base.settings import microseconds
 from dayzero.base.units import DAY
 from dayzero.data import spool
-from dayzero.data.events import CONTEXT, Events, pair_hash, sample_of_pairs
+from dayzero.data.events import CONTEXT, Events, pair_hash, read_types, sample_of_pairs
+from dayzero.data.log_kind import find_unignored
 from dayzero.data.options import DataOptions
+from dayzero.data.tables import Table
 
 VISIT = DAY // 48
 """In a file, a view this soon after another row of its user and item is the same impression, as when a page reloads."""
@@ -24,6 +27,8 @@ LONGEST_WAIT = 30 * DAY
 JOINED = "joined"
 """An optional column that marks rows which are whole impressions already, so that joining twice does no harm."""
 
+_FIRST_STEP = re.compile(r"view|impression|shown|detail|visit|brows|click|^pv$")
+_NEGATION = re.compile(r"^(no|un)")
 _SAMPLE_ROWS = 200_000
 _FUNNEL_ODDS = 2
 _SIGNIFICANCE = 0.001
@@ -70,6 +75,19 @@ def _joined(rows: pl.DataFrame) -> pl.DataFrame:
         value=pl.max("value").over("opener"), known_at=first_like.fill_null(pl.col("known_at"))
     )
     return rows.filter(opener == np.arange(len(rows))).drop("opener").with_columns(pl.lit(True).alias(JOINED))
+
+
+def skips_are_views(table: Table, events: Events) -> bool:
+    """Whether the table's types say that it is a funnel: every skip is a step such as a view, and no like is."""
+    column = find_unignored(table, "type")
+    if column is None or table.frame[column].dtype.is_nested():
+        return False
+    types = pl.DataFrame([table.numbers.alias("row"), read_types(table, column)])
+    outcomes = events.frame.join(types, on="row").select("type", "value").unique()
+    of_skips = outcomes.filter(value=0)["type"].fill_null("")
+    if outcomes["type"].is_duplicated().any() or of_skips.is_empty():
+        return False
+    return all(_FIRST_STEP.search(name) and not _NEGATION.search(name) for name in of_skips)
 
 
 def is_funnel(events: Events) -> bool:

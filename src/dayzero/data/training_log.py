@@ -70,6 +70,9 @@ def _read_parts(source: Source, options: DataOptions, temp: TempFolder) -> tuple
     head = replace(head, options=options)
     first = read_events(head, task_of(head), drop_guests=True)
     _check_context(head, first)
+    is_impressions = log_kind(first.task, options.likes_only) == "impressions"
+    if is_impressions and options.funnel is None and funnel.skips_are_views(head, first):
+        options = options.model_copy(update={"funnel": True})
     dropped = Counter(first.dropped)
 
     def later_frames() -> Iterator[pl.DataFrame]:
