@@ -28,7 +28,7 @@ JOINED = "joined"
 """An optional column that marks rows which are whole impressions already, so that joining twice does no harm."""
 
 _FIRST_STEP = re.compile(r"view|impression|shown|detail|visit|brows|click|^pv$")
-_NEGATION = re.compile(r"^(no|un)")
+_NEGATION = re.compile(r"^(no|un)|not")
 _SAMPLE_ROWS = 200_000
 _FUNNEL_ODDS = 2
 _SIGNIFICANCE = 0.001
