@@ -62,13 +62,13 @@ def test_recommending_for_everyone_shows_progress(run, fitted, monkeypatch):
     assert reports[-1] == ("Recommending", users, users)
 
 
-def test_recommend_and_inspect(run, files, fitted, feed):
+def test_recommend_and_inspect(run, files, fitted):
     fitted().save("m.dz")
     Path("new.csv").write_text('item,title\n"=HYPERLINK(1)",Inside the new lunar base\n')
     Path("later.csv").write_text("user,item,label\nzed,a1,1\n")
     printed = run("recommend", "m.dz", "--user", "zed", "-k", 500, "--items", "new.csv", "--events", "later.csv").out
     items = set(pl.read_csv(io.StringIO(printed))["item"])
-    assert len(items) == (feed.items["published"] <= feed.past["time"].max()).sum()
+    assert len(items) == 200
     assert "'=HYPERLINK(1)" in items
     assert "a1" not in items
     run("recommend", "m.dz", "-k", 2, "-o", "all.parquet")

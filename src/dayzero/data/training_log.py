@@ -84,7 +84,14 @@ def _read_parts(source: Source, options: DataOptions, temp: TempFolder) -> tuple
     rows = spool.gathered(itertools.chain([first.frame], later_frames()), temp)
     events = replace(first, rows=rows, dropped=dict(dropped))
     _check_rules_match(head, events)
-    return events, options
+    return events, _without_rules_on_time(options, head)
+
+
+def _without_rules_on_time(options: DataOptions, table: Table) -> DataOptions:
+    """Such a rule is about this log alone. Saved with the model, an upper limit would drop every later event."""
+    times = {table.find("time"), table.find("known_at")}
+    lasting = tuple(text for text in options.keep if Rule.parse(text, "--keep").column_in(table) not in times)
+    return options.model_copy(update={"keep": lasting})
 
 
 def _check_context(table: Table, events: Events) -> None:
