@@ -8,7 +8,6 @@ import polars as pl
 
 from dayzero.base.arrays import Array
 from dayzero.data.tables import Table
-from dayzero.data.text_encoder import load_model
 
 COMPONENTS = 32
 _LIMIT = 1e15  # keeps sums of squares finite
@@ -59,7 +58,3 @@ def matrix(table: Table, name: str, length: int | None = None) -> Array:
     if present.any():
         vectors[present.to_numpy()] = column.filter(present).explode().to_numpy().reshape(-1, length)
     return vectors.clip(-_LIMIT, _LIMIT)
-
-
-def load_encoder(name: str) -> None:
-    load_model(name, None, "auto")
