@@ -25,6 +25,17 @@ def test_a_resample_is_the_metric_of_repeated_users():
         assert resampler.mean(score)[resample] == pytest.approx(score[rows].mean())
 
 
+def test_rounding_does_not_break_a_tie():
+    resampler = Resampler(pl.Series(["a"] * 4))
+    label = np.array([1, 0, 1, 0])
+    tied = np.array([0.3, 0.3, 0.5, 0.1], np.float32)
+    rounded = tied.copy()
+    rounded[0] = np.nextafter(tied[0], np.float32(1))
+    assert resampler.auroc(label, rounded)[0] == resampler.user_auroc(label, rounded)[0] == slow_auroc(label, tied)
+    rounded[0] = 0.30001
+    assert resampler.auroc(label, rounded)[0] == 1
+
+
 def test_intervals_cover_the_truth_when_rows_cluster_by_user():
     random, user, covered = np.random.default_rng(0), np.repeat(np.arange(80), 20), 0
     resampler = Resampler(pl.Series(user))
@@ -50,10 +61,14 @@ def test_the_report_agrees_with_its_predictions(feed):
         "log_loss": -np.log(np.where(test["label"] == 1, test["p"], 1 - test["p"])).mean(),
         "calibration": test["p"].mean() / test["label"].mean(),
     }
-    expected["gain_over_base"] = 100 * (expected["auroc"] / report.metrics["base"]["auroc"].value - 1)
+    ours, base = (report.metrics[model]["auroc"].value for model in ("lwa", "base"))
+    expected["gain_over_base"] = 100 * (ours / base - 1)
     assert {name: each.value for name, each in report.metrics["lwa"].items()} == pytest.approx(expected, abs=1e-4)
     (long,) = report.slices.filter(model="lwa", by="user's earlier events", group="50+")["value"]
     assert long == pytest.approx(slow_auroc(*test.filter(pl.col("by_user") >= 50)["label", "p"]))
+    age = pl.col("time") - pl.col("published")
+    young = test.join(feed.items, on="item").filter(age < pl.duration(hours=1))
+    assert report.slices.filter(model="lwa", by="item's age", group="under 1 h")["rows"].item() == len(young)
     assert report.slices["by"].n_unique() == 4
     assert "popular" in str(report)
     json.dumps(report.to_dict(), allow_nan=False)
@@ -63,3 +78,8 @@ def test_a_test_file_is_the_same_as_a_time_cut(feed):
     options = {"items": feed.items, "models": ["popular"]}
     by_file, by_time = (dz.evaluate(feed.past, test=feed.future, **options), dz.evaluate(feed.events, **options))
     assert by_file.predictions.equals(by_time.predictions)
+
+
+def test_a_setting_that_no_model_has_is_refused(feed):
+    with pytest.raises(dz.InputError, match='no setting "epoch"'):
+        dz.evaluate(feed.events, epoch=1)

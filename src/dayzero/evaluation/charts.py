@@ -1,17 +1,21 @@
-"""A report's charts, as SVG to put in a page."""
+"""A report's charts, as SVG to put in a page. They are drawn at a phone's width, so that their text stays legible."""
 
 import io
 import warnings
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from dayzero.errors import import_extra
+from dayzero.evaluation.results import Results, headline, metric_names
+from dayzero.evaluation.slices import BY_TYPE, BY_TYPE_WITH_REPEATS
 
-if TYPE_CHECKING:
-    from dayzero.evaluation.report import Report
+Layout = Literal["any", "wide", "narrow"]
+"""The windows in which a chart shows."""
+Axes = Any
 
 _STYLE = {
     "svg.fonttype": "none",  # text stays text, so the browser draws any script
@@ -22,105 +26,145 @@ _STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-_SMALL, _WIDE = (5, 3.1), (10.2, 6.5)
+_INCHES = {"any": (4.0, 3.1), "wide": (9.0, 6.0), "narrow": (4.0, 5.0)}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _FEWEST_ROWS = 50  # a smaller slice would only stretch the axis; the tables have it
-_LABELS, _LABEL_LENGTH = 60, 38
+_LABEL_LENGTH = 30
+_CHARACTER_INCHES = 0.07
+_LINE_INCHES = 0.26
 
 
-def charts(report: "Report") -> Iterator[tuple[str, str]]:
-    """Each chart's caption and its SVG."""
-    matplotlib, figures = import_extra("matplotlib", "plot"), import_extra("matplotlib.figure", "plot")
+class Chart(NamedTuple):
+    caption: str
+    note: str
+    layout: Layout
+    svg: str
+
+
+def charts(results: Results) -> Iterator[Chart]:
+    definition = headline(results)
+    direction = f"{definition.better.capitalize()} is better."
+    yield _chart(f"{definition.title}, with 95% intervals", direction, partial(_overall, results))
+
+    for (by,), rows in results.slices.group_by("by", maintain_order=True):
+        if by not in (BY_TYPE, BY_TYPE_WITH_REPEATS):  # types have no order to draw a line along
+            note = f"{direction} Bands are 95% intervals."
+            yield _chart(f"{definition.title} by {by}", note, partial(_sliced, results, rows))
+
+    if len(results.calibration):
+        note = "Each point is a tenth of the predictions. Nearer the dotted line is better."
+        yield _chart("Calibration", note, partial(_calibration, results))
+
+    curves = {model: described.get("validation_loss", ()) for model, described in results.models.items()}
+    if curves := {model: losses for model, losses in curves.items() if len(losses) > 1}:
+        note = "The loss on held-out training rows. Lower is better."
+        yield _chart("Learning curves", note, partial(_learning_curves, results, curves))
+
+    members = next(iter(results.models.values())).get("members", ())
+    if members := [member for member in members if member["probe_rmse"]]:
+        note = "Each one's error on the probe: the training ratings held out to weigh them. Lower is better."
+        yield _chart("The blend's members", note, partial(_members, members))
+
+    if len(results.item_map):
+        note = "Items that the first model finds alike lie close together. Larger dots had more events."
+        for layout in ("wide", "narrow"):
+            yield _chart("The most shown items", note, partial(_item_map, results.item_map), layout)
+
+
+def _chart(caption: str, note: str, draw: Callable[[Axes], None], layout: Layout = "any") -> Chart:
+    matplotlib = import_extra("matplotlib", "plot")
+    figures = import_extra("matplotlib.figure", "plot")
+    file = io.StringIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for caption, size, draw, data in _plan(report):
-            figure, svg = figures.Figure(size, layout="constrained"), io.StringIO()
-            draw(figure.add_subplot(), report, data)
-            figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-            yield caption, svg.getvalue()[svg.getvalue().index("<svg") :]
+        figure = figures.Figure(_INCHES[layout], layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(file, format="svg", metadata=_NO_METADATA)
+    document = file.getvalue()
+    return Chart(caption, note, layout, document[document.index("<svg") :])
 
 
-def _plan(report: "Report") -> Iterator[tuple[str, tuple[float, float], Any, Any]]:
-    name, title = report.headline()
-    yield f"{title}, with 95% intervals", _SMALL, _overall, name
-    for part in report.slices.partition_by("by") if len(report.slices) else ():
-        yield f"{title} by {part['by'][0]}", _SMALL, _sliced, part
-    if len(report.calibration):
-        yield "Calibration, by tenths of the predictions", _SMALL, _calibration, report.calibration
-    if curves := {
-        model: metadata["validation_loss"]
-        for model, metadata in report.models.items()
-        if len(metadata.get("validation_loss", ())) > 1
-    }:
-        yield "Learning curves", _SMALL, _curves, curves
-    members = next(iter(report.models.values())).get("members", ())
-    if members := [member for member in members if member["probe_rmse"]]:
-        yield "The blend's members on the probe, with their weights", _SMALL, _members, members
-    if len(report.item_map):
-        yield "The most shown items, placed by what the first model learned of them", _WIDE, _map, report.item_map
+def _label(results: Results, model: str) -> str:
+    return f"{model} (baseline)" if model in results.baselines else model
 
 
-def _colour(report: "Report", model: str) -> str:
-    return f"C{list(report.metrics).index(model) % 10}"
+def _colour(results: Results, model: str) -> str:
+    return f"C{list(results.metrics).index(model) % 10}"
 
 
-def _overall(axes: Any, report: "Report", metric: str) -> None:
-    for model, own in reversed(report.metrics.items()):
-        value, low, high = own[metric]
-        axes.plot([low, high], [model, model], color=_colour(report, model), linewidth=2)
-        axes.plot(value, model, "o", color=_colour(report, model))
-        axes.annotate(f"{value:.3f}", (value, model), (0, 7), textcoords="offset points", ha="center")
-    axes.margins(0.08, 0.2)
+def _plot_line(axes: Axes, results: Results, model: str, x: Any, y: Any) -> None:
+    style = "o--" if model in results.baselines else "o-"
+    axes.plot(x, y, style, color=_colour(results, model), label=_label(results, model), markersize=3)
 
 
-def _sliced(axes: Any, report: "Report", part: pl.DataFrame) -> None:
-    for (model,), rows in part.filter(pl.col("rows") >= min(_FEWEST_ROWS, part["rows"].sort()[-1])).group_by(
-        "model", maintain_order=True
-    ):
-        names = [f"{group}\n{count:,} rows" for group, count in rows["group", "rows"].rows()]
-        axes.plot(names, rows["value"], "o-", color=_colour(report, model), label=model, markersize=4)
-        axes.fill_between(names, rows["low"], rows["high"], color=_colour(report, model), alpha=0.12, linewidth=0)
+def _add_legend(axes: Axes) -> None:
+    axes.figure.legend(loc="outside upper center", ncols=2, columnspacing=1, handlelength=1.8)
+
+
+def _overall(results: Results, axes: Axes) -> None:
+    metric = metric_names(results)[0]
+    for model, estimates in reversed(results.metrics.items()):
+        value, low, high = estimates[metric]
+        label = _label(results, model).replace(" ", "\n")
+        axes.plot([low, high], [label, label], color=_colour(results, model), linewidth=2)
+        axes.plot(value, label, "o", color=_colour(results, model))
+        axes.annotate(f"{value:.3f}", (value, label), (0, 7), textcoords="offset points", ha="center")
+    axes.set(xlabel=headline(results).title, ylabel="Model")
+    axes.margins(0.1, 0.2)
+
+
+def _sliced(results: Results, slices: pl.DataFrame, axes: Axes) -> None:
+    large = slices.filter(pl.col("rows") >= pl.col("rows").max().clip(upper_bound=_FEWEST_ROWS))
+    for (model,), rows in large.group_by("model", maintain_order=True):
+        groups = [name.replace(" to ", " to\n").replace(" or ", "\nor ") for name in rows["group"]]
+        _plot_line(axes, results, model, groups, rows["value"])
+        axes.fill_between(groups, rows["low"], rows["high"], color=_colour(results, model), alpha=0.12, linewidth=0)
+    axes.set(xlabel=slices["by"][0].capitalize(), ylabel=headline(results).title)
     axes.margins(x=0.08)
-    axes.figure.legend(loc="outside upper center", ncols=5, columnspacing=1, handlelength=1.2)
+    _add_legend(axes)
 
 
-def _calibration(axes: Any, report: "Report", bins: pl.DataFrame) -> None:
-    for (model,), rows in bins.group_by("model", maintain_order=True):
-        axes.plot(rows["predicted"], rows["observed"], "o-", color=_colour(report, model), label=model, markersize=3)
-    axes.axline((bins["observed"][0],) * 2, slope=1, color="grey", linestyle=":", linewidth=1)
-    axes.set(xlabel="Predicted", ylabel="Observed")
-    axes.legend()
+def _calibration(results: Results, axes: Axes) -> None:
+    for (model,), rows in results.calibration.group_by("model", maintain_order=True):
+        _plot_line(axes, results, model, rows["predicted"], rows["observed"])
+    on_diagonal = results.calibration["observed"][0]
+    axes.axline((on_diagonal, on_diagonal), slope=1, color="grey", linestyle=":", linewidth=1)
+    axes.set(xlabel="Mean prediction", ylabel="Mean outcome")
+    _add_legend(axes)
 
 
-def _curves(axes: Any, report: "Report", curves: dict[str, list[float]]) -> None:
+def _learning_curves(results: Results, curves: dict[str, list[float]], axes: Axes) -> None:
     for model, losses in curves.items():
-        axes.plot(range(1, len(losses) + 1), losses, "o-", color=_colour(report, model), label=model, markersize=3)
-    axes.set(xlabel="Check", ylabel="Validation log loss")
+        _plot_line(axes, results, model, range(1, len(losses) + 1), losses)
+    axes.set(xlabel="Check during training", ylabel="Validation loss")
     axes.locator_params(axis="x", integer=True)
-    axes.legend()
+    _add_legend(axes)
 
 
-def _members(axes: Any, report: "Report", members: list[dict[str, Any]]) -> None:
-    axes.plot(
-        [each["probe_rmse"] for each in members], [f"{each['name']} ({each['weight']:.2f})" for each in members], "o"
-    )
-    axes.set(xlabel="Probe RMSE")
+def _members(members: list[dict[str, Any]], axes: Axes) -> None:
+    labels = [f"{member['name']} ({member['weight']:.2f})" for member in members]
+    axes.plot([member["probe_rmse"] for member in members], labels, "o")
+    axes.set(xlabel="Probe RMSE", ylabel="Member (weight)")
     axes.margins(0.1, 0.15)
 
 
-def _map(axes: Any, report: "Report", items: pl.DataFrame) -> None:
+def _item_map(items: pl.DataFrame, axes: Axes) -> None:
     """Titles go to the most shown items first, wherever there is still room."""
-    places = items["x", "y"].to_numpy()
-    places = (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1e-12)
-    axes.scatter(
-        *places.T, s=4 + 30 * np.sqrt(items["events"].to_numpy() / items["events"][0]), alpha=0.25, linewidths=0
-    )
+    size = axes.figure.get_size_inches() - 0.4
+    places = items.select("x", "y").to_numpy()
+    places = size * (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1e-12)
+    areas = 4 + 30 * np.sqrt(items["events"].to_numpy() / items["events"][0])
+    axes.scatter(*places.T, s=areas, alpha=0.25, linewidths=0)
+
     taken: list[tuple[float, float, float]] = []
     for title, (x, y) in zip(items["title"], places, strict=True):
-        title = title if len(title) <= _LABEL_LENGTH else f"{title[: _LABEL_LENGTH - 1]}…"
-        reach = 0.0042 * len(title) + 0.008
-        if len(taken) < _LABELS and all(abs(x - a) > reach + other or abs(y - b) > 0.04 for a, b, other in taken):
-            taken.append((x, y, reach))
+        label = title if len(title) <= _LABEL_LENGTH else f"{title[: _LABEL_LENGTH - 1]}…"
+        width = _CHARACTER_INCHES * (len(label) + 2)
+        left = np.clip(x - width / 2, 0, size[0] - width)
+        right = left + width
+        if all(right < start or left > end or abs(y - height) > _LINE_INCHES for start, end, height in taken):
+            taken.append((left, right, y))
             axes.plot(x, y, ".", color="black", markersize=3)
-            axes.annotate(title, (x, y), (0, 3), textcoords="offset points", ha="center", fontsize=7.5)
-    axes.set_axis_off()
-    axes.margins(0.1, 0.03)
+            axes.text((left + right) / 2, y + 0.05, label, ha="center", fontsize=8.5, in_layout=False)
+    axes.set(xlabel="First principal axis", ylabel="Second principal axis", xticks=[], yticks=[])
+    axes.margins(0.02, 0.04)

@@ -1,32 +1,40 @@
-"""Fit models on the past, and score them on the future as it unfolds."""
+"""Fit models on the past, and test them on the future as it unfolds."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from dayzero.api.fitting import split_options
 from dayzero.api.sources import read_sources
-from dayzero.base.arrays import Array
+from dayzero.base.arrays import Floats
 from dayzero.base.files import PathLike, check_writable
-from dayzero.bundle import ModelBundle
+from dayzero.base.tasks import LogKind
 from dayzero.data import spool
 from dayzero.data.events import Events
 from dayzero.data.output import write_table
 from dayzero.data.tables import Source
 from dayzero.data.times import Moment
+from dayzero.evaluation.evaluator import Evaluator, Measurement
 from dayzero.evaluation.item_map import item_map
-from dayzero.evaluation.metrics import Estimate
-from dayzero.evaluation.ranking import Case, Ranking
+from dayzero.evaluation.lists import ListEvaluator
+from dayzero.evaluation.metrics import Estimate, Metrics, ratio
+from dayzero.evaluation.predictions import ImpressionEvaluator, RatingEvaluator
 from dayzero.evaluation.report import Report
-from dayzero.evaluation.scoring import Metrics, Scorer, with_gains
 from dayzero.evaluation.split import Split, measured_rows, split
-from dayzero.models.specs import baselines, find_spec
+from dayzero.evaluation.verdict import verdict
+from dayzero.models import specs
 from dayzero.runtime.job import Job
 from dayzero.runtime.progress import progress_bar
 from dayzero.runtime.temporary import TempFolder
 from dayzero.training.prepared import PreparedData
+
+EVALUATORS: dict[LogKind, Callable[[Split], Evaluator]] = {
+    "impressions": ImpressionEvaluator,
+    "actions": ListEvaluator,
+    "ratings": RatingEvaluator,
+}
+_PAPER_BASELINE = "base"
 
 
 def evaluate(
@@ -44,87 +52,141 @@ def evaluate(
     device: str = "auto",
     **options: Any,
 ) -> Report:
-    """Measure models beside cheap baselines. The other arguments are those of `fit`.
+    """Measure models on rows that they have not learned from, beside baselines.
 
-    Engagement is tested from `test_from` on, by default on the last fifth of the rows. Each model is fitted as
-    `fit(until=test_from)` would, and each test row is scored from the events known strictly before it.
-    Ratings are tested on `test`, or on each user's latest ratings. The first model's prediction for every test
-    row is written to the file `predictions`, if that is given.
+    Each model is fitted as `fit(until=test_from)` would fit it. The test period is then replayed: an impression
+    is scored, and a list is recommended before an action, from the events known strictly before it.
+
+    Args:
+        events: The log, as for `fit`.
+        store: A store to read the log from, instead of `events` or beside it.
+        items: The items' features.
+        users: The users' features.
+        models: The names of the models to compare. The verdict is about the first.
+        validate_from: Training stops, and baselines are tuned, by the rows from here to the test.
+        test_from: When the test starts. By default it is the last fifth of the rows, or each user's latest ratings.
+        test: A table of test rows, in place of `test_from`.
+        predictions: A file for the first model's prediction for every test row.
+        temp_dir: Where a large log is sorted.
+        device: Where networks train.
+        **options: Options about the data and models' settings, as for `fit`. A model takes the settings that it has.
+
+    Returns:
+        The verdict, the metrics with their intervals, and the predictions.
+
+    Example:
+        >>> report = dz.evaluate(feed.events, items=feed.items, models=["lwa"], epochs=1)
+        >>> list(report.metrics)
+        ['lwa', 'popular', 'user-rate']
+        >>> 0.5 < report.metrics["lwa"]["auroc"].value < 1
+        True
     """
     data_options, settings = split_options(options)
     check_writable(predictions)
     with TempFolder(temp_dir) as temp, progress_bar() as progress:
         job = Job(progress, temp, device=device)
         parts = split(read_sources(events, items, users, store, data_options, temp), test_from, test, temp)
-        asked = [models] if isinstance(models, str) else models
-        names = list(dict.fromkeys([*asked, *baselines(parts.known.kind)]))
-        for name in names:
-            chosen = find_spec(parts.known.kind, name).checked_settings(settings)
-        contest = parts.test.frame if getattr(chosen, "contest", False) else None
-        trial = _Trial(parts, PreparedData(parts.known, validate_from, asked=contest))
-        for name in names:
-            trial.run(name, settings, job, predictions if name == names[0] else None)
-        return trial.report()
+        asked = [models] if isinstance(models, str) else list(models)
+        by_model = _settings_by_model(parts.known.kind, asked, settings)
+        return _compare(parts, by_model, validate_from, job, predictions)
 
 
-class _Trial:
-    """Models on one split. Only one is in memory at a time."""
-
-    def __init__(self, parts: Split, training: PreparedData) -> None:
-        self._parts, self._training = parts, training
-        self._ranking = Ranking(parts, training.live_window) if parts.known.options.likes_only else None
-        self._measured, self._places = measured_rows(parts)
-        self._scores: dict[str, Array] = {}
-        self._metrics: dict[str, Metrics] = {}
-        self._facts: dict[str, dict[str, Any]] = {}
-
-    def run(self, name: str, settings: dict[str, Any], job: Job, output: PathLike | None) -> None:
-        bundle, test, later = self._training.fit(name, settings, job), self._parts.test, self._parts.later
-        self._facts[name] = bundle.model.describe()
-        if not self._scores:
-            self._item_map = item_map(bundle)
-        job.progress("Scoring the test rows", 0, 1)
-        scores = bundle.predict(test.rows, test.name, later, in_place=not self._ranking)
-        if self._ranking and later:
-            self._metrics[name] = self._ranking.metrics(replaying(bundle, later))
-        if output:
-            write_table(_predictions(test, scores), output)
-        self._scores[name] = scores[self._places]
-
-    def report(self) -> Report:
-        scores, metrics, measured = self._scores, self._metrics, self._measured
-        slices = calibration = pl.DataFrame()
-        if not self._ranking:
-            scorer = Scorer(measured)
-            metrics = with_gains({name: scorer.metrics(predicted) for name, predicted in scores.items()})
-            slices, calibration = pl.DataFrame(scorer.slices(scores)), scorer.calibration(scores)
-        return Report(
-            self._parts.protocol + self._ranking.protocol if self._ranking else measured.protocol,
-            {name: {metric: Estimate.of(values) for metric, values in own.items()} for name, own in metrics.items()},
-            slices,
-            calibration,
-            pl.concat(_predictions(measured.test, next(iter(scores.values())))),
-            self._training.summary,
-            self._facts,
-            self._item_map,
-        )
+def _settings_by_model(kind: LogKind, asked: list[str], settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The models asked for and then the baselines, each with the settings that it has."""
+    chosen = {name: specs.find_spec(kind, name) for name in (*asked, *specs.baselines(kind))}
+    known = {key for name in asked for key in chosen[name].settings.model_fields}
+    by_model = {}
+    for name, spec in chosen.items():
+        # A key that no model asked for has is kept, to be refused.
+        own = {key: value for key, value in settings.items() if key in spec.settings.model_fields or key not in known}
+        spec.checked_settings(own)
+        by_model[name] = own
+    return by_model
 
 
-def _predictions(test: Events, scores: Array) -> Iterator[pl.DataFrame]:
-    columns = "user", "item", pl.col("time").cast(pl.Datetime("us")), "prediction"
-    return (part.select(columns) for part in spool.beside(test.rows, prediction=scores))
+def _compare(
+    parts: Split,
+    by_model: dict[str, dict[str, Any]],
+    validate_from: Moment | None,
+    job: Job,
+    output: PathLike | None,
+) -> Report:
+    """Only one model is in memory at a time."""
+    kind = parts.known.kind
+    first = next(iter(by_model))
+    is_contest = getattr(specs.find_spec(kind, first).checked_settings(by_model[first]), "contest", False)
+    prepared = PreparedData(parts.known, validate_from, asked=parts.test.frame if is_contest else None)
+    evaluator = EVALUATORS[kind](parts)
+
+    measurements: dict[str, Measurement] = {}
+    described: dict[str, dict[str, Any]] = {}
+    for name, settings in by_model.items():
+        bundle = prepared.fit(name, settings, job)
+        described[name] = bundle.model.describe()
+        if name == first:
+            first_item_map = item_map(bundle)
+        job.progress(f"Testing {name}", 0, 1)
+        measurements[name] = evaluator.measure(bundle, with_predictions=name == first)
+        del bundle
+
+    job.progress("Tuning the baselines", 0, 1)
+    baselines = specs.baselines(kind)
+    for tuned in evaluator.tuned_baselines(validate_from):
+        baselines.append(tuned.name)
+        measurements[tuned.name] = tuned.measurement
+        described[tuned.name] = {"settings": tuned.settings}
+
+    predictions = measurements[first].predictions
+    assert predictions is not None
+    if output:
+        write_table(_beside_rows(parts.test, predictions), output)
+    measured, positions = measured_rows(parts)
+
+    metrics = _with_gains({name: each.metrics for name, each in measurements.items()})
+    unlisted = _unlisted_events(parts)
+    unlisted_note = f" {unlisted:,} test events are on items that the item table lacks." if unlisted else ""
+    return Report(
+        verdict=verdict(metrics, first, baselines),
+        protocol=evaluator.protocol + unlisted_note,
+        metrics={model: {name: Estimate.of(each) for name, each in own.items()} for model, own in metrics.items()},
+        baselines=baselines,
+        slices=_stacked_slices(measurements),
+        calibration=_stacked({name: each.calibration for name, each in measurements.items()}),
+        predictions=pl.concat(_beside_rows(measured.test, predictions[positions])),
+        data=prepared.summary | {"test_events_on_unlisted_items": unlisted},
+        models=described,
+        item_map=first_item_map,
+    )
 
 
-def replaying(bundle: ModelBundle, later: Events) -> Callable[[Case], Array]:
-    """Score cases in time order, moving the model through the later events on the way."""
-    known_at, folded, catalogue = later.frame["known_at"].to_numpy(), 0, bundle.catalogue
+def _with_gains(metrics: dict[str, Metrics]) -> dict[str, Metrics]:
+    """Add each model's percent gain in AUROC over the paper's baseline, where that ran."""
+    reference = metrics.get(_PAPER_BASELINE, {}).get("auroc")
+    if reference is None:
+        return metrics
+    return {
+        model: own | {"gain_over_base": 100 * (ratio(own["auroc"], reference) - 1)} for model, own in metrics.items()
+    }
 
-    def score(case: Case) -> Array:
-        nonlocal folded
-        due = int(np.searchsorted(known_at, case.like["time"][0]))
-        bundle.update(later.slice(folded, due))
-        folded = due
-        asker = catalogue.queries(case.like, later.name)
-        return bundle.model.score(asker._replace(item=catalogue.items.find(case.candidates)))
 
-    return score
+def _unlisted_events(parts: Split) -> int:
+    if not parts.known.has_item_table:
+        return 0
+    return len(parts.test.filter(~pl.col("item").is_in(parts.known.items.ids.implode())))
+
+
+def _stacked(by_model: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    tables = [table.with_columns(model=pl.lit(model)) for model, table in by_model.items() if table.width]
+    return pl.concat(tables) if tables else pl.DataFrame()
+
+
+def _stacked_slices(measurements: dict[str, Measurement]) -> pl.DataFrame:
+    """The models of each group stand together."""
+    stacked = _stacked({name: each.slices.with_row_index() for name, each in measurements.items()})
+    return stacked.sort("index", maintain_order=True).select("by", "group", "rows", "model", *Estimate._fields)
+
+
+def _beside_rows(test: Events, predictions: Floats) -> Iterator[pl.DataFrame]:
+    time = pl.col("time") if test.has_times else pl.lit(None).alias("time")
+    for part in spool.beside(test.rows, prediction=predictions):
+        yield part.select("user", "item", time.cast(pl.Datetime("us")), "prediction")

@@ -5,19 +5,24 @@ import polars as pl
 
 from dayzero.bundle import ModelBundle
 
-_ITEMS = 1500
+_MOST_ITEMS = 1500
 
 
 def item_map(bundle: ModelBundle) -> pl.DataFrame:
     """The most shown items on the two leading axes of their vectors: title, events, x and y."""
-    catalogue = bundle.catalogue
-    events = catalogue.item_metadata.events[: len(catalogue.items)]
-    rows = np.argsort(-events, kind="stable")[: min(_ITEMS, np.count_nonzero(events))].astype(np.int32)
+    names = bundle.catalogue.items.names
+    metadata = bundle.catalogue.item_metadata
+    events = metadata.events[: len(names)]
+    count = min(_MOST_ITEMS, int(np.count_nonzero(events)))
+    rows = np.argsort(-events, kind="stable")[:count].astype(np.int32)
+
     vectors = bundle.model.embed(rows).astype(np.float64)
     if min(vectors.shape) < 2 or not np.ptp(vectors, axis=0).any():
         return pl.DataFrame()
     vectors -= vectors.mean(axis=0)
     vectors /= np.sqrt(np.linalg.norm(vectors, axis=1, keepdims=True)) + 1e-9  # so that outliers leave room
-    x, y = np.linalg.svd(vectors, full_matrices=False)[2][:2] @ vectors.T
-    titles = [catalogue.item_metadata.titles[row] or catalogue.items.names[row] for row in rows.tolist()]
+    principal_axes = np.linalg.svd(vectors, full_matrices=False).Vh
+    x, y = principal_axes[:2] @ vectors.T
+
+    titles = [metadata.titles[row] or names[row] for row in rows.tolist()]
     return pl.DataFrame({"title": titles, "events": events[rows], "x": x, "y": y})

@@ -1,19 +1,22 @@
 """Divide a log into what a model may learn from and what it is tested on."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
 
 from dayzero.base.arrays import Array
-from dayzero.data import spool
-from dayzero.data.dataset import Dataset
+from dayzero.base.tasks import TASKS
+from dayzero.data import funnel, spool, timeless
+from dayzero.data.dataset import Dataset, consistent
 from dayzero.data.events import Events, read_events, read_pairs
 from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source, Table
-from dayzero.data.times import Moment, as_datetime, moment
+from dayzero.data.times import Moment, as_datetime
 from dayzero.errors import InputError
 from dayzero.runtime.temporary import TempFolder
+from dayzero.training.selection import moment_in
 
 TEST_SHARE = 0.2
 MOST_MEASURED = 2**22  # test rows
@@ -28,99 +31,169 @@ class Split:
     test: Events
     """In the order of the source's rows."""
     later: Events | None
-    """Events that are replayed during the test, in the order of folding."""
+    """Events that are replayed during the test, in the order of folding. With actions, skips too."""
     protocol: str
+
+    @property
+    def later_events(self) -> Events | None:
+        """The later events that count as such: a log of actions does not count its skips."""
+        if self.later and self.known.kind == "actions":
+            return self.later.filter(pl.col("value") == 1)
+        return self.later
 
 
 def split(data: Dataset, test_from: Moment | None, test: Source | None, temp: TempFolder | None = None) -> Split:
+    """At a time, or by a table of test rows. With neither, the latest rows are the test."""
     if test is not None and test_from is not None:
         raise InputError("Give --test or --test-from, not both.")
-    events, given = data.events, None
-    if test is not None:
-        given = read_in_parts(test, "test", data.options, partial(_test_rows, events=events), temp or TempFolder())
-        if not given:
-            raise InputError(f"{given.name} has no rows.")
-    if events.task == "ratings" and test_from is None:
-        return _given_ratings(data, given) if given else _held_out_ratings(data)
-    if given:
-        cut = given.rows.lazy().select(pl.min("time")).collect().item()
-        if (last := events.rows.lazy().select(pl.max("time")).collect().item()) is not None and cut <= last:
-            raise InputError(
-                f"{given.name} starts at {as_datetime(cut)}, before {events.name} ends at {as_datetime(last)}. "
-                "A model must not learn from the future: join the files and use --test-from."
-            )
-        events = replace(events, rows=spool.joined([events.rows, given.rows]))
-    elif test_from is None:
-        cut = spool.ranked(events.rows, "time", int(len(events) * (1 - TEST_SHARE))) if events else 0
-    else:
-        cut = moment(test_from, "--test-from")
-    return at_time(replace(data, events=events), cut)
+    if test_from is not None:
+        return at_time(data, moment_in(data, test_from, "--test-from"))
+
+    is_timeline = TASKS[data.events.task].is_timeline
+    if test is None:
+        return at_time(data, _default_cut(data.events)) if is_timeline else _held_out_ratings(data)
+
+    read = partial(_read_test, log=data.events)
+    given = read_in_parts(test, "test", data.options, read, temp or TempFolder())
+    if not given:
+        raise InputError(f"{given.name} has no rows.")
+    return _followed_by(data, given) if is_timeline else _given_ratings(data, given)
 
 
-def _test_rows(table: Table, events: Events) -> Events:
-    """Bare pairs, as in the Netflix Prize's probe, name rows of the log."""
-    if events.task != "ratings" or table.find("rating"):
-        return read_events(table, events.task)
-    pairs = read_pairs(table)[_PAIR]
-    named = replace(events, rows=events.rows.lazy().join(pairs.lazy(), on=_PAIR, how="semi").collect())
-    rows = pairs.join(named.in_order().frame.unique(_PAIR, keep="last"), on=_PAIR, how="left", maintain_order="left")
-    table.refuse(table.need("user"), rows["value"].is_null(), f"has no rating of this item here or in {events.name}.")
-    return replace(events, rows=rows, name=table.name)
+def period(events: Events) -> tuple[int, int]:
+    """The first and the last time, or 0s if there are no rows."""
+    ends = events.rows.lazy().select(first=pl.min("time"), last=pl.max("time"))
+    first, last = ends.fill_null(0).collect().row(0)
+    return first, last
+
+
+def validation_cut(known: Dataset, validate_from: Moment | None) -> int:
+    """Where the rows start that settings are chosen on."""
+    if validate_from is None:
+        return _default_cut(known.events)
+    return moment_in(known, validate_from, "--validate-from")
+
+
+def _default_cut(events: Events) -> int:
+    """When the last fifth of the rows starts."""
+    return spool.ranked(events.rows, "time", int(len(events) * (1 - TEST_SHARE))) if events else 0
 
 
 def at_time(data: Dataset, cut: int) -> Split:
-    events, when = data.events, as_datetime(cut)
-    known, test = events.filter(pl.col("known_at") < cut), events.filter(pl.col("time") >= cut)
-    if not (known and test):
-        side = "from then on" if known else "known before then"
+    events = data.events
+    when = as_datetime(cut)
+    known = data.known_before(cut)
+    test = events.filter(pl.col("time") >= cut)
+    if not (known.events and test):
+        side = "from then on" if known.events else "known before then"
         raise InputError(f"The test starts at {when}, and {events.name} has no events {side}. Move --test-from.")
+
+    before = f"before {when}" if events.has_times else "before the test"
+    known = replace(known, events=replace(known.events, name=f"{events.name} {before}"))
+    later = _joined(events, data.skips).filter(pl.col("known_at") >= cut).in_order()
     protocol = (
-        f"Fitted on {len(known):,} events known before {when}. "
+        f"Fitted on {len(known.events):,} events known {before}. "
         f"The {len(test):,} later ones were replayed: each was scored before it was learned."
     )
-    known = replace(known, name=f"{events.name} before {when}")
-    return Split(replace(data, events=known), test, events.filter(pl.col("known_at") >= cut).in_order(), protocol)
+    if not events.has_times:
+        protocol += " The log has no times, so their order is made up."
+
+    settled_until = funnel.settled_until(events, data.options)
+    if settled_until is not None and (settled := test.filter(pl.col("time") <= settled_until)):
+        protocol += f" The last {len(test) - len(settled):,} are not in the figures, as their likes may yet come."
+        test = settled
+    return Split(known, test, later, protocol)
 
 
-def measured_rows(parts: Split) -> tuple[Split, Array | slice]:
-    """The split with the test rows that metrics are computed on, and their positions. Of a huge test, some users'."""
-    test = parts.test
-    if (one_in := -(-len(test) // MOST_MEASURED)) == 1:
-        return parts, slice(None)
-    rows, group = test.rows.with_row_index("index").lazy(), pl.col("user").hash() % one_in
-    rows = rows.filter(group == rows.first().select(group).collect().item())
-    sample = rows.collect()
-    protocol = f"{parts.protocol} The figures are for the {len(sample):,} rows of one user in {one_in}."
-    return replace(parts, test=replace(test, rows=sample.drop("index")), protocol=protocol), sample["index"].to_numpy()
+def measured_rows(whole: Split) -> tuple[Split, Array | slice]:
+    """The split with the test rows that metrics are computed on, and their positions.
+
+    Of a huge test, they are the rows of some users.
+    """
+    one_in = math.ceil(len(whole.test) / MOST_MEASURED)
+    if one_in == 1:
+        return whole, slice(None)
+    numbered = whole.test.rows.with_row_index("index").lazy()
+    sample = numbered.filter(some_users(whole.test, one_in)).collect()
+    test = replace(whole.test, rows=sample.drop("index"))
+    protocol = f"{whole.protocol} The figures are for the {len(test):,} rows of one user in {one_in}."
+    return replace(whole, test=test, protocol=protocol), sample["index"].to_numpy()
+
+
+def some_users(events: Events, one_in: int) -> pl.Expr:
+    """A filter that keeps a share of all users, and at least one user of these events."""
+    group = pl.col("user").hash() % one_in
+    return group == events.rows.lazy().select(group.min()).collect().item()
+
+
+def _read_test(table: Table, log: Events) -> Events:
+    """Bare pairs, as in the Netflix Prize's probe, name ratings of the log."""
+    rules = TASKS[log.task]
+    if rules.is_timeline or table.find(rules.outcome):
+        return read_events(table, log.task, drop_guests=True)
+    pairs = read_pairs(table).select(_PAIR)
+    named = replace(log, rows=log.rows.lazy().join(pairs.lazy(), on=_PAIR, how="semi").collect())
+    latest = named.in_order().frame.unique(_PAIR, keep="last")
+    rows = pairs.join(latest, on=_PAIR, how="left", maintain_order="left")
+    problem = f"has no rating of this item here or in {log.name}."
+    table.refuse(table.need("user"), rows["value"].is_null(), problem)
+    return replace(log, rows=rows, name=table.name)
+
+
+def _followed_by(data: Dataset, given: Events) -> Split:
+    log = data.events
+    _, last = period(log)
+    if not log.has_times:
+        given = timeless.with_made_up_times(given, timeless.order_of(given))
+        time = pl.col("time") + (last + 1 - period(given)[0])
+        given = given.mapped(lambda rows: rows.with_columns(time=time, known_at=time))
+    elif not given.has_times:
+        raise InputError(f"{given.name} has no times. Test rows need them, as {log.name} has them.")
+
+    cut, _ = period(given)
+    if cut <= last:
+        raise InputError(
+            f"{given.name} starts at {as_datetime(cut)}, before {log.name} ends at {as_datetime(last)}. "
+            "A model must not learn from the future: join the files and use --test-from."
+        )
+    if data.options.funnel:
+        # A like whose view is in the log is no test row: it would be one that is sure to be a like.
+        given = funnel.join_steps(_joined(log, given)).filter(pl.col("time") >= cut)
+    whole = _joined(log, data.skips, given)
+    return at_time(consistent(replace(data, events=whole, skips=None)), cut)
+
+
+def _joined(first: Events, *others: Events | None) -> Events:
+    return replace(first, rows=spool.joined([first.rows, *(each.rows for each in others if each)]))
 
 
 def _given_ratings(data: Dataset, given: Events) -> Split:
     def without_given(rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows.join(given.frame.lazy(), on=[*_PAIR, "time"], how="anti", maintain_order="left")
 
-    rest = spool.rewritten(data.events.rows, without_given)
+    known = replace(data.events, rows=spool.rewritten(data.events.rows, without_given))
     protocol = f"Tested on the {len(given):,} ratings of {given.name}."
-    if repeated := len(data.events) - len(rest):
+    if repeated := len(data.events) - len(known):
         protocol += f" {repeated:,} were in the training rows too, and were taken out of them."
-    return Split(replace(data, events=replace(data.events, rows=rest)), given, None, protocol)
+    return Split(replace(data, events=known), given, None, protocol)
 
 
 def _held_out_ratings(data: Dataset) -> Split:
-    count = pl.len().over("user")
     # Ties fall by a hash, so that with no times the test does not consist of the highest ids.
-    place = pl.struct("time", pl.struct("user", "item").hash(), "value").rank("ordinal", descending=True).over("user")
-    held = (count >= _FEWEST_RATINGS) & (place <= (count // 10).clip(1))
-    rows = spool.mapped_by_group(
-        data.events.rows.with_row_index("index"), "user", lambda each: each.with_columns(held=held)
-    )
+    order = pl.struct("time", pl.struct(_PAIR).hash(), "value")
+    place_from_end = order.rank("ordinal", descending=True).over("user")
+    count = pl.len().over("user")
+    is_held = (count >= _FEWEST_RATINGS) & (place_from_end <= (count // 10).clip(1))
 
-    def side(rows: spool.AnyFrame) -> Events:
-        return replace(data.events, rows=spool.mapped(rows, lambda each: each.drop("index", "held")))
-
-    known = side(spool.mapped(rows, lambda each: each.filter(~pl.col("held"))))
-    test = side(spool.mapped(rows, lambda each: each.filter("held")).sort("index"))
+    numbered = data.events.rows.with_row_index("index")
+    marked = spool.mapped_by_group(numbered, "user", lambda rows: rows.with_columns(held=is_held))
+    known_rows = spool.mapped(marked, lambda rows: rows.filter(~pl.col("held")).drop("index", "held"))
+    held_rows = spool.mapped(marked, lambda rows: rows.filter("held")).sort("index")
+    known = replace(data.events, rows=known_rows)
+    test = replace(data.events, rows=held_rows).mapped(lambda rows: rows.drop("index", "held"))
     if not test:
         raise InputError(f"{known.name}: no user has {_FEWEST_RATINGS} ratings, so none can be held out. Give --test.")
+
     protocol = (
         f"Held out the latest tenth of the ratings of each user who has {_FEWEST_RATINGS} or more: "
         f"{len(test):,} of {len(data.events):,}."

@@ -1,0 +1,103 @@
+"""The baselines that a list must beat: recent popularity and co-visitation, tuned on validation queries."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from dayzero.base.arrays import Rows, Times
+from dayzero.base.units import NEVER, SECOND
+from dayzero.data.entities import Entities
+from dayzero.evaluation.counting import CountSettings, IndexedLog, counted_lists
+from dayzero.evaluation.metrics import discounted_gains, ranks
+
+TOP = 10
+_NOT_OFFERED = -NEVER
+_HALF_LIVES = 3.0 ** -np.arange(13)  # as shares of the log's span: of five years, down to five minutes
+_COVISITATION = {"history": 10, "popularity_power": 0.25, "smoothing": 1e-3}
+_BLENDS = [(1e-6, 1e-6), (0.25, 1e-3), (0.5, 0.03), (1.0, 0.03), (1.0, 0.3), (1.0, 3.0)]
+_STEPS: list[list[dict[str, Any]]] = [
+    [{"popularity_power": power, "smoothing": smoothing} for power, smoothing in _BLENDS],
+    [{"history": 1}, {"history": 3}, {"history": 10, "history_decay": 2.0}, {"history": 30, "history_decay": 0.5}],
+    [{"window": 5, "window_decay": 1.0}, {"window": 20, "window_decay": 1.0}],
+    [{"damping": 0.25}, {"damping": 0.5}],
+    [{"backward": 0.1}, {"backward": 1.0}],
+]
+"""The search tries each step's changes on the best settings so far."""
+_OWN_DECAYS = [{"own_decay": decay} for decay in (0.25, 1.0, 8.0)]
+
+
+class ListBaselines:
+    """Queries are rows of the log, with `user`, `item` and `time`, in time order."""
+
+    def __init__(self, log: pl.DataFrame, items: Entities | None) -> None:
+        """`log` has `user`, `item`, `known_at` and `weight`, in the order of folding."""
+        self._users = log["user"].unique().sort()
+        self._items = log["item"].unique().sort()
+        self._names = self._items.to_list()
+        self._log = IndexedLog.of(
+            user=_numbers(log["user"], self._users),
+            item=_numbers(log["item"], self._items),
+            known_at=log["known_at"].to_numpy(),
+            is_dislike=log["weight"].to_numpy() < 0,
+            offered_from=_offered_from(self._items, items),
+        )
+
+    def lists(self, settings: CountSettings, queries: pl.DataFrame, repeats: bool = False) -> list[list[str]]:
+        users = _numbers(queries["user"], self._users)
+        times = queries["time"].to_numpy(writable=True)
+        lists = counted_lists(self._log, settings, users, times, TOP, repeats)
+        return [[self._names[item] for item in found if item >= 0] for found in lists.tolist()]
+
+    def tuned(self, queries: pl.DataFrame, repeat_queries: pl.DataFrame) -> dict[str, CountSettings]:
+        """Each baseline's settings with the best nDCG. No event after the last query plays a part."""
+        last = max([*queries["time"], *repeat_queries["time"]], default=0)
+        span = max(last - self._log.known_at.min(), 1)
+        half_lives = [{"half_life": span * share} for share in _HALF_LIVES.tolist()]
+        popular = self._search(CountSettings(**half_lives[0]), [half_lives], queries)
+
+        nearby = [{"half_life": popular.half_life * factor} for factor in (1 / 4, 4, 16)]
+        covisitation = self._search(popular._replace(**_COVISITATION), [*_STEPS, nearby], queries)
+
+        tuned = {"recent-popular": popular, "co-visitation": covisitation}
+        return {name: self._search(each, [_OWN_DECAYS], repeat_queries, repeats=True) for name, each in tuned.items()}
+
+    def _search(
+        self,
+        best: CountSettings,
+        steps: Iterable[list[dict[str, Any]]],
+        queries: pl.DataFrame,
+        repeats: bool = False,
+    ) -> CountSettings:
+        if queries.is_empty():
+            return best
+        tried: dict[CountSettings, float] = {}
+        for changes in steps:
+            for settings in [best, *(best._replace(**change) for change in changes)]:
+                if settings not in tried:
+                    lists = self.lists(settings, queries, repeats)
+                    tried[settings] = discounted_gains(ranks(queries["item"], lists)).mean()
+            best = max(tried, key=tried.__getitem__)
+        return best
+
+
+def described(settings: CountSettings) -> dict[str, object]:
+    """The settings that play a part, with the half-life in seconds."""
+    values = settings._asdict() if settings.history else {"own_decay": settings.own_decay}
+    values.pop("half_life", None)
+    return {"half_life_seconds": settings.half_life / SECOND, **values}
+
+
+def _numbers(ids: pl.Series, known: pl.Series) -> Rows:
+    return ids.replace_strict(known, pl.int_range(len(known), eager=True), return_dtype=pl.Int32).to_numpy(
+        writable=True
+    )
+
+
+def _offered_from(ids: pl.Series, items: Entities | None) -> Times:
+    """With an item table, only its items are on offer, once they are published."""
+    if items is None:
+        return np.full(len(ids), NEVER)
+    published = ids.replace_strict(items.ids, pl.Series(items.published), default=_NOT_OFFERED, return_dtype=pl.Int64)
+    return published.to_numpy(writable=True)
