@@ -1,6 +1,7 @@
 """A report's charts, as SVG to put in a page. They are drawn at a phone's width, so that their text stays legible."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,6 +30,7 @@ _STYLE = {
 _INCHES = {"any": (4.0, 3.1), "wide": (9.0, 6.0), "narrow": (4.0, 5.0)}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _FEWEST_ROWS = 50  # a smaller slice would only stretch the axis; the tables have it
+_TICK_LENGTH = 8
 _LABEL_LENGTH = 30
 _CHARACTER_INCHES = 0.07
 _LINE_INCHES = 0.26
@@ -116,7 +118,7 @@ def _overall(results: Results, axes: Axes) -> None:
 def _sliced(results: Results, slices: pl.DataFrame, axes: Axes) -> None:
     large = slices.filter(pl.col("rows") >= pl.col("rows").max().clip(upper_bound=_FEWEST_ROWS))
     for (model,), rows in large.group_by("model", maintain_order=True):
-        groups = [name.replace(" to ", " to\n").replace(" or ", "\nor ") for name in rows["group"]]
+        groups = [textwrap.fill(name, _TICK_LENGTH) for name in rows["group"]]
         _plot_line(axes, results, model, groups, rows["value"])
         axes.fill_between(groups, rows["low"], rows["high"], color=_colour(results, model), alpha=0.12, linewidth=0)
     axes.set(xlabel=slices["by"][0].capitalize(), ylabel=headline(results).title)

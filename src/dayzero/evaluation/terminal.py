@@ -26,15 +26,14 @@ def render(results: Results, slices: bool) -> Group:
 def _table(results: Results, table: FigureTable) -> Table:
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     drawn.add_column(Text(table.title), overflow="fold")
-    drawn.add_column()
     for model in results.metrics:
         role = "\nbaseline" if model in results.baselines else ""
         drawn.add_column(Text.assemble(model, (role, "dim")), overflow="fold")
     for row in table.rows:
-        drawn.add_row(Text(row.label), Text(row.hint, "dim"), *map(_cell, row.cells))
+        drawn.add_row(Text.assemble(row.label, "\n", (row.hint, "dim")), *map(_cell, row.cells))
     return drawn
 
 
 def _cell(cell: Cell) -> Text:
-    value = (f"{cell.value}*", "bold") if cell.is_best else f"{cell.value} "
-    return Text.assemble(value, " ", (cell.margin, "dim"))
+    value = (f"{cell.value}*", "bold") if cell.is_best else cell.value
+    return Text.assemble(value, "\n", (cell.margin, "dim"))
