@@ -11,7 +11,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Rows, Times
 from dayzero.base.kernels import kernel, step
 
-_LATEST_VISITS = 300  # of each item in a history
+_LATEST_VISITS = 100  # of each item in a history
 _LATEST_EVENTS = 10_000  # whose items are the candidates by popularity
 _ABOVE_ALL = 1000.0
 
@@ -25,7 +25,7 @@ class CountSettings(NamedTuple):
     """How many of the user's last items co-visits are summed over. With 0, only popularity counts."""
     history_decay: float = 1.0
     """The nth last of them counts n^-decay."""
-    window: int = 20
+    window: int = 10
     """Two events of a user are a co-visit if they are at most this many places apart."""
     window_decay: float = 0.5
     """A co-visit at a distance of d places counts d^-decay."""
@@ -75,6 +75,8 @@ class _Counts(NamedTuple):
 
     user_events: Rows
     item_events: Rows
+    damped: Array
+    """events^-damping"""
     log_popularity: Array
     """Newer events count for more, so that older ones need no decaying."""
 
@@ -102,6 +104,7 @@ def counted_lists(log: IndexedLog, settings: CountSettings, users: Rows, times: 
     counts = _Counts(
         user_events=np.zeros(len(log.user_starts), np.int32),
         item_events=np.zeros(items, np.int32),
+        damped=np.ones(items),
         log_popularity=np.full(items, -np.inf),
     )
     candidates = _Candidates(
@@ -145,9 +148,10 @@ def _replay(
             size = _touch(candidates, item, size)
 
         scores.fill(-np.inf)
+        growth = _log_growth(log, settings, time)
         for item in candidates.touched[:size]:
             if not candidates.is_excluded[item] and log.offered_from[item] <= time:
-                _insert(lists[query], scores, item, _score(log, settings, counts, candidates, item, time))
+                _insert(lists[query], scores, item, _score(settings, counts, candidates, item, growth))
             candidates.covisits[item] = 0
             candidates.own[item] = 0
             candidates.is_excluded[item] = False
@@ -164,6 +168,8 @@ def _count(log: IndexedLog, settings: CountSettings, counts: _Counts, event: int
     item = log.item[event]
     counts.user_events[log.user[event]] += 1
     counts.item_events[item] += 1
+    if settings.damping:
+        counts.damped[item] = counts.item_events[item] ** -settings.damping
     if not log.is_dislike[event]:
         growth = _log_growth(log, settings, log.known_at[event])
         counts.log_popularity[item] = np.logaddexp(counts.log_popularity[item], growth)
@@ -225,15 +231,12 @@ def _add_covisits(
 
 
 @step
-def _score(
-    log: IndexedLog, settings: CountSettings, counts: _Counts, candidates: _Candidates, item: int, time: int
-) -> float:
+def _score(settings: CountSettings, counts: _Counts, candidates: _Candidates, item: int, growth: float) -> float:
     if candidates.own[item]:
         return _ABOVE_ALL + np.log(candidates.own[item])
-    score = settings.popularity_power * (counts.log_popularity[item] - _log_growth(log, settings, time))
+    score = settings.popularity_power * (counts.log_popularity[item] - growth)
     if candidates.covisits[item]:
-        covisits = candidates.covisits[item] / counts.item_events[item] ** settings.damping
-        score += np.log1p(covisits / settings.smoothing)
+        score += np.log(1 + candidates.covisits[item] * counts.damped[item] / settings.smoothing)
     return score
 
 

@@ -1,8 +1,7 @@
 """What each metric is called and means, and which way is better."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from dayzero.base.arrays import Array
 from dayzero.catalogue.item_metadata import COLD_BELOW
 
 
@@ -13,8 +12,8 @@ class Definition(NamedTuple):
     on_new_items: str | None = None
     """The name of the same metric for cold items."""
 
-    def merit(self, value: float | Array) -> float | Array:
-        """The value on a scale where higher is better."""
+    def merit(self, value: Any) -> Any:
+        """A number or an array on a scale where higher is better."""
         return {"higher": value, "lower": -value, "nearer 1": -abs(value - 1)}[self.better]
 
 

@@ -15,14 +15,13 @@ from dayzero.evaluation.metrics import discounted_gains, ranks
 TOP = 10
 _NOT_OFFERED = -NEVER
 _HALF_LIVES = 3.0 ** -np.arange(13)  # as shares of the log's span: of five years, down to five minutes
-_COVISITATION = {"history": 10, "popularity_power": 0.25, "smoothing": 1e-3}
 _BLENDS = [(1e-6, 1e-6), (0.25, 1e-3), (0.5, 0.03), (1.0, 0.03), (1.0, 0.3), (1.0, 3.0)]
 _STEPS: list[list[dict[str, Any]]] = [
     [{"popularity_power": power, "smoothing": smoothing} for power, smoothing in _BLENDS],
-    [{"history": 1}, {"history": 3}, {"history": 10, "history_decay": 2.0}, {"history": 30, "history_decay": 0.5}],
-    [{"window": 5, "window_decay": 1.0}, {"window": 20, "window_decay": 1.0}],
     [{"damping": 0.25}, {"damping": 0.5}],
     [{"backward": 0.1}, {"backward": 1.0}],
+    [{"window": 3}, {"window_decay": 1.0}, {"window": 30, "window_decay": 1.0}],
+    [{"history": 1}, {"history": 20}, {"history": 20, "history_decay": 0.5}],
 ]
 """The search tries each step's changes on the best settings so far."""
 _OWN_DECAYS = [{"own_decay": decay} for decay in (0.25, 1.0, 8.0)]
@@ -53,12 +52,13 @@ class ListBaselines:
     def tuned(self, queries: pl.DataFrame, repeat_queries: pl.DataFrame) -> dict[str, CountSettings]:
         """Each baseline's settings with the best nDCG. No event after the last query plays a part."""
         last = max([*queries["time"], *repeat_queries["time"]], default=0)
-        span = max(last - self._log.known_at.min(), 1)
+        span = max(last - int(self._log.known_at.min()), 1)
         half_lives = [{"half_life": span * share} for share in _HALF_LIVES.tolist()]
         popular = self._search(CountSettings(**half_lives[0]), [half_lives], queries)
 
-        nearby = [{"half_life": popular.half_life * factor} for factor in (1 / 4, 4, 16)]
-        covisitation = self._search(popular._replace(**_COVISITATION), [*_STEPS, nearby], queries)
+        start = popular._replace(history=5, popularity_power=0.25, smoothing=1e-3)
+        nearby = [{"half_life": popular.half_life * factor} for factor in (1 / 4, 4)]
+        covisitation = self._search(start, [nearby, *_STEPS], queries)
 
         tuned = {"recent-popular": popular, "co-visitation": covisitation}
         return {name: self._search(each, [_OWN_DECAYS], repeat_queries, repeats=True) for name, each in tuned.items()}

@@ -32,7 +32,7 @@ def _comparison(metric: str, own: Metrics, baselines: dict[str, Metrics]) -> str
         return f"has {figure}"
     best = max(baselines, key=lambda name: definition.merit(baselines[name][metric][0]))
     theirs = baselines[best][metric]
-    lead = Estimate.of(np.subtract(definition.merit(own[metric]), definition.merit(theirs)))
+    lead = Estimate.of(definition.merit(own[metric]) - definition.merit(theirs))
     if lead.low > 0:
         relation = "beats"
     elif lead.high < 0:
