@@ -115,7 +115,8 @@ def _compare(
     kind = parts.known.kind
     first = next(iter(by_model))
     is_contest = getattr(specs.find_spec(kind, first).checked_settings(by_model[first]), "contest", False)
-    prepared = PreparedData(parts.known, validate_from, asked=parts.test.frame if is_contest else None)
+    asked = parts.test.frame if is_contest else None
+    prepared = PreparedData(parts.known, validate_from, asked=asked, device=job.device)
     evaluator = EVALUATORS[kind](parts)
 
     measurements: dict[str, Measurement] = {}

@@ -14,11 +14,20 @@ from dayzero.evaluation.metrics import discounted_gains, ranks
 
 TOP = 10
 _NOT_OFFERED = -NEVER
-_HALF_LIVES = 3.0 ** -np.arange(13)  # as shares of the log's span: of five years, down to five minutes
-_BLENDS = [(1e-6, 1e-6), (0.25, 1e-3), (0.5, 0.03), (1.0, 0.03), (1.0, 0.3), (1.0, 3.0)]
+_HALF_LIVES = 2.0 ** -np.arange(20)  # as shares of the log's span: of five years, down to five minutes
+_BLENDS = [
+    {"popularity_power": 1e-6, "damping": 0.0, "smoothing": 1e-6},
+    {"popularity_power": 1e-6, "damping": 0.5, "smoothing": 1e-6},
+    {"popularity_power": 0.25, "damping": 0.25, "smoothing": 0.03},
+    {"popularity_power": 0.5, "damping": 0.5, "smoothing": 0.01},
+    {"popularity_power": 0.5, "damping": 0.5, "smoothing": 0.1},
+    {"popularity_power": 1.0, "damping": 0.5, "smoothing": 0.03},
+    {"popularity_power": 1.0, "damping": 0.0, "smoothing": 0.3},
+    {"popularity_power": 1.0, "damping": 0.0, "smoothing": 10.0},
+]
+"""From co-visits alone, with popularity to break ties, to popularity almost alone."""
 _STEPS: list[list[dict[str, Any]]] = [
-    [{"popularity_power": power, "smoothing": smoothing} for power, smoothing in _BLENDS],
-    [{"damping": 0.25}, {"damping": 0.5}],
+    _BLENDS,
     [{"backward": 0.1}, {"backward": 1.0}],
     [{"window": 3}, {"window_decay": 1.0}, {"window": 30, "window_decay": 1.0}],
     [{"history": 1}, {"history": 20}, {"history": 20, "history_decay": 0.5}],
@@ -54,11 +63,10 @@ class ListBaselines:
         last = max([*queries["time"], *repeat_queries["time"]], default=0)
         span = max(last - int(self._log.known_at.min()), 1)
         half_lives = [{"half_life": span * share} for share in _HALF_LIVES.tolist()]
-        popular = self._search(CountSettings(**half_lives[0]), [half_lives], queries)
+        popular = self._search(CountSettings(half_life=float(span)), [half_lives], queries)
 
-        start = popular._replace(history=5, popularity_power=0.25, smoothing=1e-3)
-        nearby = [{"half_life": popular.half_life * factor} for factor in (1 / 4, 4)]
-        covisitation = self._search(start, [nearby, *_STEPS], queries)
+        nearby = [{"half_life": popular.half_life * factor} for factor in (1 / 3, 3)]
+        covisitation = self._search(popular._replace(history=5), [*_STEPS, nearby], queries)
 
         tuned = {"recent-popular": popular, "co-visitation": covisitation}
         return {name: self._search(each, [_OWN_DECAYS], repeat_queries, repeats=True) for name, each in tuned.items()}
