@@ -11,7 +11,7 @@ from dayzero.evaluation.counting import CountSettings, IndexedLog, counted_lists
 COVISITATION = CountSettings(half_life=90.0, history=3, window=4, damping=0.5, smoothing=0.1, popularity_power=0.5)
 
 
-def slow_scores(events, settings, user, now, repeats):
+def slow_scores(events, published, settings, user, now, repeats):
     """`events` are (user, item, time, is_dislike) in time order."""
     past = [event for event in events if event[2] < now]
     visits = Counter(item for _, item, _, _ in past)
@@ -20,6 +20,9 @@ def slow_scores(events, settings, user, now, repeats):
     for who, item, time, is_dislike in past:
         popularity[item] += 0 if is_dislike else 0.5 ** ((now - time) / settings.half_life)
         sequences.setdefault(who, []).append((item, is_dislike))
+
+    for item, time in enumerate(published):
+        popularity[item] += settings.head_start * 0.5 ** ((now - time) / settings.half_life) if time <= now else 0
 
     latest_first = sequences.get(user, [])[::-1]
     covisits = Counter()
@@ -33,7 +36,7 @@ def slow_scores(events, settings, user, now, repeats):
                         covisits[item] += weight * direction * abs(other - at) ** -settings.window_decay
 
     scores = {
-        item: math.log1p(covisits[item] / visits[item] ** settings.damping / settings.smoothing)
+        item: math.log1p(covisits[item] / max(visits[item], 1) ** settings.damping / settings.smoothing)
         + settings.popularity_power * math.log(count)
         for item, count in popularity.items()
         if count
@@ -51,6 +54,7 @@ def slow_scores(events, settings, user, now, repeats):
     ("settings", "repeats"),
     [
         (CountSettings(half_life=20.0), False),
+        (CountSettings(half_life=20.0, head_start=3.0), False),
         (COVISITATION, False),
         (COVISITATION, True),
         (COVISITATION._replace(own_decay=1.0), True),
@@ -68,7 +72,7 @@ def test_lists_hold_the_best_items_by_strictly_earlier_events(settings, repeats)
 
     lists = counted_lists(log, settings, user[::3].copy(), time[::3].copy(), 10, repeats)
     for (who, _, now, _), found in zip(events[::3], lists.tolist(), strict=True):
-        scores = slow_scores(events, settings, who, now, repeats)
+        scores = slow_scores(events, offered_from.tolist(), settings, who, now, repeats)
         scores = {item: score for item, score in scores.items() if offered_from[item] <= now}
         best = sorted(scores.values(), reverse=True)[:10]
         assert [scores[item] for item in found if item >= 0] == pytest.approx(best, abs=1e-6)

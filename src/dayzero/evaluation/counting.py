@@ -10,9 +10,11 @@ import numpy as np
 
 from dayzero.base.arrays import Array, Rows, Times
 from dayzero.base.kernels import kernel, step
+from dayzero.base.units import NEVER
 
 _LATEST_VISITS = 100  # of each item in a history
 _LATEST_EVENTS = 10_000  # whose items are the candidates by popularity
+_LATEST_PUBLISHED = 200
 _ABOVE_ALL = 1000.0
 
 
@@ -21,6 +23,8 @@ class CountSettings(NamedTuple):
 
     half_life: float
     """Of popularity, in microseconds."""
+    head_start: float = 0.0
+    """How many events an item's publication counts as."""
     history: int = 0
     """How many of the user's last items co-visits are summed over. With 0, only popularity counts."""
     history_decay: float = 1.0
@@ -51,22 +55,26 @@ class IndexedLog(NamedTuple):
     item_starts: Array
     offered_from: Times
     """For each item, when a list may first hold it."""
+    by_publication: Array
+    """The items that have a date, in its order."""
 
     @classmethod
     def of(cls, user: Rows, item: Rows, known_at: Times, is_dislike: Array, offered_from: Times) -> Self:
         """From events in time order, with users and items numbered from 0."""
         by_user = np.argsort(user, kind="stable")
         by_time = np.argsort(by_user)
+        by_publication = np.argsort(offered_from, kind="stable")
         return cls(
             user=user[by_user],
             item=item[by_user],
             known_at=known_at[by_user],
             is_dislike=is_dislike[by_user],
-            user_starts=_starts(user),
+            user_starts=_starts(user, 0),
             by_time=by_time,
             by_item=by_time[np.argsort(item, kind="stable")],
-            item_starts=_starts(item),
+            item_starts=_starts(item, len(offered_from)),
             offered_from=offered_from,
+            by_publication=by_publication[offered_from[by_publication] != NEVER],
         )
 
 
@@ -93,8 +101,8 @@ class _Candidates(NamedTuple):
     """The items that are not blank."""
 
 
-def _starts(rows: Rows) -> Array:
-    counts = np.bincount(rows)
+def _starts(rows: Rows, size: int) -> Array:
+    counts = np.bincount(rows, minlength=size)
     return np.cumsum(counts) - counts
 
 
@@ -137,15 +145,22 @@ def _replay(
     latest_items = log.item[log.by_time]
     scores = np.empty(lists.shape[1])
     known = 0
+    published = 0
+    dates = log.offered_from[log.by_publication]
     for query, time in enumerate(times):
         while known < len(log.by_time) and log.known_at[log.by_time[known]] < time:
             _count(log, settings, counts, log.by_time[known])
             known += 1
+        while settings.head_start and published < len(dates) and dates[published] <= time:
+            _add_popularity(log, settings, counts, log.by_publication[published], dates[published], settings.head_start)
+            published += 1
 
         size = _mark_own_items(log, settings, counts, candidates, users[query], repeats)
         size = _add_covisits(log, settings, links, counts, candidates, users[query], size)
         for item in latest_items[max(known - _LATEST_EVENTS, 0) : known]:
             size = _touch(candidates, item, size)
+        for newest in log.by_publication[max(published - _LATEST_PUBLISHED, 0) : published]:
+            size = _touch(candidates, newest, size)
 
         scores.fill(-np.inf)
         growth = _log_growth(log, settings, time)
@@ -171,8 +186,15 @@ def _count(log: IndexedLog, settings: CountSettings, counts: _Counts, event: int
     if settings.damping:
         counts.damped[item] = counts.item_events[item] ** -settings.damping
     if not log.is_dislike[event]:
-        growth = _log_growth(log, settings, log.known_at[event])
-        counts.log_popularity[item] = np.logaddexp(counts.log_popularity[item], growth)
+        _add_popularity(log, settings, counts, item, log.known_at[event], 1.0)
+
+
+@step
+def _add_popularity(
+    log: IndexedLog, settings: CountSettings, counts: _Counts, item: int, time: int, events: float
+) -> None:
+    added = np.log(events) + _log_growth(log, settings, time)
+    counts.log_popularity[item] = np.logaddexp(counts.log_popularity[item], added)
 
 
 @step

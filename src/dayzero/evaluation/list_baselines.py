@@ -33,6 +33,7 @@ _STEPS: list[list[dict[str, Any]]] = [
     [{"history": 1}, {"history": 20}, {"history": 20, "history_decay": 0.5}],
 ]
 """The search tries each step's changes on the best settings so far."""
+_HEAD_STARTS = [{"head_start": events} for events in (0.3, 1.0, 3.0, 10.0)]
 _OWN_DECAYS = [{"own_decay": decay} for decay in (0.25, 1.0, 8.0)]
 
 
@@ -42,7 +43,8 @@ class ListBaselines:
     def __init__(self, log: pl.DataFrame, items: Entities | None) -> None:
         """`log` has `user`, `item`, `known_at` and `weight`, in the order of folding."""
         self._users = log["user"].unique().sort()
-        self._items = log["item"].unique().sort()
+        listed = [] if items is None else [items.ids]
+        self._items = pl.concat([log["item"].unique(), *listed]).unique().sort()
         self._names = self._items.to_list()
         self._log = IndexedLog.of(
             user=_numbers(log["user"], self._users),
@@ -64,6 +66,8 @@ class ListBaselines:
         span = max(last - int(self._log.known_at.min()), 1)
         half_lives = [{"half_life": span * share} for share in _HALF_LIVES.tolist()]
         popular = self._search(CountSettings(half_life=float(span)), [half_lives], queries)
+        if (self._log.offered_from[self._log.by_publication] <= last).any():
+            popular = self._search(popular, [_HEAD_STARTS, half_lives], queries)
 
         nearby = [{"half_life": popular.half_life * factor} for factor in (1 / 3, 3)]
         covisitation = self._search(popular._replace(history=5), [*_STEPS, nearby], queries)
@@ -92,9 +96,9 @@ class ListBaselines:
 
 def described(settings: CountSettings) -> dict[str, object]:
     """The settings that play a part, with the half-life in seconds."""
-    values = settings._asdict() if settings.history else {"own_decay": settings.own_decay}
-    values.pop("half_life", None)
-    return {"half_life_seconds": settings.half_life / SECOND, **values}
+    names = settings._fields if settings.history else ("head_start", "own_decay")
+    others = {name: getattr(settings, name) for name in names if name != "half_life"}
+    return {"half_life_seconds": settings.half_life / SECOND, **others}
 
 
 def _numbers(ids: pl.Series, known: pl.Series) -> Rows:
