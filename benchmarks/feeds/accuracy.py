@@ -3,12 +3,12 @@
 from datetime import timedelta
 
 import numpy as np
-from dayzero.evaluation.predictions import ImpressionEvaluator
 
 from benchmarks.common import print_table
 from benchmarks.feeds import product
 from benchmarks.feeds.tasks import Task
 from dayzero.evaluation.metrics import Estimate, Metrics
+from dayzero.evaluation.predictions import ImpressionEvaluator
 from dayzero.runtime.job import Job
 from dayzero.training.prepared import PreparedData
 
