@@ -87,6 +87,7 @@ def evaluate(
     test: Annotated[str | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Write the first model's predictions.")] = None,
     html: Annotated[Path | None, Option(metavar="FILE", help="Write a page with charts.")] = None,
+    slices: Annotated[bool, Option("--slices", help="Also print the main figure for each group of rows.")] = False,
     as_json: AsJson = False,
     temp_dir: TempDir = None,
     device: Device = "auto",
@@ -100,7 +101,7 @@ def evaluate(
     report = dz.evaluate(events, store=store, models=model or ["auto"], test_from=test_from, test=test, **options)
     if html:
         report.save_html(html)
-    _show(report.to_dict() if as_json else report)
+    _show(report.to_dict() if as_json else report.for_terminal(slices))
 
 
 @with_fit_options
