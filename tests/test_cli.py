@@ -150,3 +150,9 @@ def test_the_summary_counts_unlisted_items_and_names_unused_columns(run, feed):
     assert f"{unlisted:,} events are on items missing" in result.err
     assert "--context: watch_time" in result.err
     assert json.loads(result.out)["metrics"]["auto"]["auroc"]["value"] < 0.85
+
+
+def test_slices_are_printed_on_request(run, files):
+    evaluate = ("evaluate", "events.csv", "--model", "popular")
+    assert "earlier events" not in run(*evaluate).out
+    assert "earlier events" in run(*evaluate, "--slices").out
