@@ -10,13 +10,10 @@ from polars.testing import assert_frame_equal
 
 import dayzero as dz
 from dayzero.base.arrays import pack_texts, unpack_texts
-from dayzero.base.units import DAY
 from dayzero.catalogue.seen import Seen
-from dayzero.data.entities import read_entities
 from dayzero.data.events import read_events
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import read_table
-from dayzero.data.times import clock
 
 LONG_AGO = datetime(2020, 3, 1, tzinfo=UTC)
 
@@ -91,7 +88,7 @@ def test_with_an_item_table_only_listed_or_added_items_are_offered(tmp_path):
     rec = reloaded(shop({"item": ["i0", "i1", "new"]}), tmp_path)
     rec.observe(table(user="ana", item=["undefined", "i2", "i0"], rating=5))
     assert offered(rec) == {"i0", "i1", "new"}
-    assert rec._bundle.catalogue.unlisted_events == 2
+    assert rec._shared.bundle.catalogue.unlisted_events == 2
     assert set(rec.history("ana")["item"]) == {"undefined", "i2", "i0"}
     rec.add_items({"item": "i2"})
     assert offered(rec) == {"i0", "i1", "i2", "new"}
@@ -147,22 +144,19 @@ def test_an_expired_item_that_is_added_again_starts_a_new_age():
     assert offered(rec) == {"i0", "fresh"}
 
 
-def test_expiry_by_the_clock_hides_items_until_they_are_added_again_or_it_is_turned_off():
-    rec = shop()
-    bundle = rec._bundle
-    metadata = bundle.catalogue.item_metadata
-    metadata.expire_after = DAY
-    assert offered(rec) == set()
-    again = read_entities({"item": "i0"}, "item", bundle.options)
-    metadata.describe(bundle.catalogue.items.find(["i0"]), again, bundle.catalogue.features["item"], clock())
-    assert offered(rec) == {"i0"}
-    assert bundle.catalogue.count_on_offer(clock()) == 1
-    metadata.expire_after = None
-    assert len(offered(rec)) == 4
+def test_expiry_by_the_clock_hides_items_until_they_are_added_again_or_it_is_turned_off(tmp_path):
+    shop().save(tmp_path / "m.dz")
+    with dz.load(tmp_path / "m.dz", store=tmp_path / "m.db", expire_after="1d") as rec:
+        assert offered(rec) == set()
+        rec.add_items({"item": "i0"})
+        assert offered(rec) == {"i0"}
+        assert rec.status().live_items == 1
+    with dz.load(tmp_path / "m.dz", store=tmp_path / "m.db") as rec:
+        assert len(offered(rec)) == 4
 
 
 def test_an_ignored_impression_in_a_log_of_actions_is_not_seen(fitted):
-    catalogue = fitted()._bundle.catalogue
+    catalogue = fitted()._shared.bundle.catalogue
     catalogue.options = DataOptions(likes_only=True)
     rows = read_table(table(user="ana", item=["taken", "ignored"], label=[1, 0]), "events", DataOptions())
     log = catalogue.log(read_events(rows, "engagement", now=1))
@@ -196,9 +190,9 @@ def test_packing_changes_nothing(fitted):
     rec = fitted()
     rec.observe(table(user="u1", item=["a1"] * 30, label=1))
     rec.forget("u2")
-    seen = rec._bundle.catalogue.seen
+    seen = rec._shared.bundle.catalogue.seen
     before = copy.deepcopy(vars(seen))
-    rec._bundle.catalogue.pack()
+    rec._shared.bundle.catalogue.pack()
     np.testing.assert_equal(vars(seen), before)
 
 
@@ -224,7 +218,7 @@ def test_exploring_changes_the_order_and_marks_it_but_never_a_score(feed, fitted
 
 def test_memory_levels_off_under_endless_turnover(fitted, tmp_path):
     rec = fitted()
-    catalogue = rec._bundle.catalogue
+    catalogue = rec._shared.bundle.catalogue
     random = np.random.default_rng(0)
     story = {"title": "Inside the new night train", "author": "desk-1"}
     sizes = []

@@ -93,7 +93,7 @@ class ItemMetadata:
     def describe(self, rows: Rows, items: Entities, features: Features, now: int | Times) -> None:
         """List items, or replace what is held about them. An undated one that was not live is new `now`."""
         born = self.born[rows]
-        keeps_age = self.live[rows] & (born != NEVER) & self._unexpired(born, now)
+        keeps_age = self.live[rows] & (born != NEVER)
         undated = np.where(keeps_age, np.minimum(born, now), now)
         self.born[rows] = np.where(items.published == NEVER, undated, items.published)
         self.live[rows] = True
@@ -138,7 +138,7 @@ class ItemMetadata:
         """
         offered = self.live[rows].copy()
         if self.expire_after is not None:
-            offered &= self._unexpired(self.born[rows], clock())
+            offered &= self.born[rows] >= clock() - self.expire_after
         if self._last_published <= time:
             return offered
         published = self.published[rows]
@@ -146,9 +146,6 @@ class ItemMetadata:
         if time <= self.newest + 1:
             due |= (published <= clock()) & ~self.embargoed[rows]
         return offered & due
-
-    def _unexpired(self, born: Times, time: int | Times) -> Array | bool:
-        return True if self.expire_after is None else born >= time - self.expire_after
 
     def is_cold(self, rows: Rows) -> Array:
         return self.events[rows] < COLD_BELOW
