@@ -154,5 +154,5 @@ def test_the_summary_counts_unlisted_items_and_names_unused_columns(run, feed):
 
 def test_slices_are_printed_on_request(run, files):
     evaluate = ("evaluate", "events.csv", "--model", "popular")
-    assert "earlier events" not in run(*evaluate).out
-    assert "earlier events" in run(*evaluate, "--slices").out
+    assert "AUROC by" not in run(*evaluate).out
+    assert "AUROC by" in run(*evaluate, "--slices").out
