@@ -20,7 +20,7 @@ _COLD_BELOW = 5
 Lists = list[list[str]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """Fit before `cut`. A query's list may use any strictly earlier event, and no query is left out."""
 

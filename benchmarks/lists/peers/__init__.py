@@ -4,7 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.lists.tasks import Lists, Task
+import numpy as np
+
+from benchmarks.lists.tasks import TOP, Lists, Task
 
 RESULTS = Path(__file__).parents[2] / "results" / "lists"
 
@@ -15,3 +17,10 @@ class Tuned(NamedTuple):
 
 
 Peer = Callable[[Task], Tuned]
+
+
+def best_columns(scores: np.ndarray) -> np.ndarray:
+    """The columns of each row's ten highest scores, best first."""
+    columns = np.argpartition(-scores, TOP, axis=1)[:, :TOP]
+    order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1)
+    return np.take_along_axis(columns, order, axis=1)

@@ -1,5 +1,7 @@
 """Recent popularity and co-visitation: the baselines of dayzero's own report."""
 
+from functools import lru_cache
+
 import polars as pl
 
 from benchmarks.lists.peers import Tuned
@@ -29,6 +31,12 @@ class Counts:
         return [list(dict.fromkeys([*own, *popular]))[:TOP] for own, popular in pairs]
 
 
+@lru_cache(maxsize=1)
+def tuned_counts(task: Task) -> Counts:
+    """The peers of a task share them."""
+    return Counts(task)
+
+
 def popularity(task: Task) -> Tuned:
     return _tuned(task, "recent-popular")
 
@@ -38,5 +46,5 @@ def covisitation(task: Task) -> Tuned:
 
 
 def _tuned(task: Task, name: str) -> Tuned:
-    counts = Counts(task)
+    counts = tuned_counts(task)
     return Tuned(described(counts.settings[name]), counts.lists(name, task))

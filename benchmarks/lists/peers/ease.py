@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from scipy import linalg, sparse
 
-from benchmarks.lists.peers import Tuned
-from benchmarks.lists.peers.counts import Counts
-from benchmarks.lists.tasks import TOP, Lists, Task
+from benchmarks.lists.peers import Tuned, best_columns
+from benchmarks.lists.peers.counts import tuned_counts
+from benchmarks.lists.tasks import Lists, Task
 
 RECENT_SHARES = (1.0, 0.25)  # of the training rows
 PENALTIES = (30.0, 300.0, 3000.0)
@@ -45,12 +45,12 @@ class _Ease:
         scores = sparse.csr_array(had * self._ago**-history_decay) @ weights
         if not self._task.repeats:
             scores[had] = -np.inf
-        best = np.argpartition(-scores, range(TOP), axis=1)[:, :TOP]
+        best = best_columns(scores)
         return [[self._names[item] for item in found if own[item] > 0] for found, own in zip(best, scores, strict=True)]
 
 
 def tuned(task: Task) -> Tuned:
-    counts = Counts(task)
+    counts = tuned_counts(task)
     validation = task.validation
     models = {share: _Ease(validation, share) for share in RECENT_SHARES}
     ndcgs = {}

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from benchmarks.lists.peers import Tuned
-from benchmarks.lists.tasks import TOP, Lists, Task
+from benchmarks.lists.peers import Tuned, best_columns
+from benchmarks.lists.tasks import Lists, Task
 
 _OF_EACH_SOURCE = 200
 _HOURS = 3600
@@ -64,7 +64,7 @@ class _Candidates:
         scores -= settings.gravity * np.log(self._age + settings.offset_hours)
         scores -= settings.cooling * np.log(self._idle + settings.offset_hours)
         scores[self._items < 0] = -np.inf
-        best = np.argpartition(-scores, range(TOP), axis=1)[:, :TOP]
+        best = best_columns(scores)
         lists = np.take_along_axis(self._items, best, axis=1).tolist()
         return [[self._names[item] for item in found if item >= 0] for found in lists]
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from benchmarks.lists.peers import Tuned
-from benchmarks.lists.peers.counts import Counts
+from benchmarks.lists.peers.counts import tuned_counts
 from benchmarks.lists.tasks import Lists, Task
 
 _PROGRAM = Path(__file__).with_name("sasrec_process.py")
@@ -43,7 +43,7 @@ def search(task: Task, arguments: argparse.Namespace) -> Search:
     """Train before the validation period, and find the best checkpoint on it."""
     validation = task.validation
     checkpoints, rate = _train(validation, arguments.epochs, arguments)
-    counts = Counts(task)
+    counts = tuned_counts(task)
     best = max(checkpoints, key=lambda each: validation.ndcg(counts.filled(each.lists, validation)))
     return Search(best, max(arguments.epochs), rate)
 
@@ -53,7 +53,7 @@ def tuned(task: Task, arguments: argparse.Namespace) -> Tuned:
     epochs = arguments.epochs[0] if len(arguments.epochs) == 1 else search(task, arguments).best.epochs
     (checkpoint,), _ = _train(task, [epochs], arguments)
     settings = {"epochs": epochs, "window": arguments.window}
-    return Tuned(settings, Counts(task).filled(checkpoint.lists, task))
+    return Tuned(settings, tuned_counts(task).filled(checkpoint.lists, task))
 
 
 def _train(task: Task, epochs: list[int], arguments: argparse.Namespace) -> tuple[list[Checkpoint], float]:
