@@ -25,7 +25,8 @@ class _Ease:
         numbers = {name: number for number, name in enumerate(self._names)}
         pairs = pairs.filter(pl.col("item").is_in(self._names))
         users = pairs["user"].rank("dense").to_numpy() - 1
-        had = sparse.csr_array((np.ones(len(pairs), np.float32), (users, pairs["item"].replace_strict(numbers))))
+        items = pairs["item"].replace_strict(numbers).to_numpy()
+        had = sparse.csr_array((np.ones(len(pairs), np.float32), (users, items)))
         self._gram = (had.T @ had).toarray()
 
         # For each query and item: how many events ago the user last had it, or infinity.
