@@ -68,9 +68,9 @@ def _train(task: Task, epochs: list[int], arguments: argparse.Namespace) -> tupl
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        log.write_parquet(folder / "log.parquet")
-        _windows(log, arguments.window).write_parquet(folder / "windows.parquet")
-        pl.DataFrame(histories, ["user", "item"], orient="row").write_parquet(folder / "histories.parquet")
+        log.write_csv(folder / "log.csv")
+        _windows(log, arguments.window).write_csv(folder / "windows.csv")
+        pl.DataFrame(histories, ["user", "item"], orient="row").write_csv(folder / "histories.csv")
         job = {"epochs": sorted(epochs), "window": arguments.window, "repeats": task.repeats}
         subprocess.run([arguments.sasrec_python, "-P", _PROGRAM, folder, json.dumps(job)], check=True)
         result = json.loads((folder / "result.json").read_text())

@@ -18,7 +18,7 @@ TOP = 10
 
 def read(path: Path) -> Dataset:
     """The rows are in time order, which is all that the model takes from times."""
-    rows = pd.read_parquet(path).astype("int64").rename(columns={"user": "user_id", "item": "item_id"})
+    rows = pd.read_csv(path).rename(columns={"user": "user_id", "item": "item_id"})
     return Dataset.construct(rows.assign(weight=1.0, datetime=pd.to_datetime(rows.index, unit="s")))
 
 
@@ -32,7 +32,7 @@ def main(folder: Path, epochs: list[int], window: int, repeats: bool) -> None:
     logging.disable(logging.WARNING)
     torch.set_num_threads(1)
     pytorch_lightning.seed_everything(0)
-    log, windows, histories = (read(folder / f"{name}.parquet") for name in ("log", "windows", "histories"))
+    log, windows, histories = (read(folder / f"{name}.csv") for name in ("log", "windows", "histories"))
     model = SASRecModel(n_factors=64, n_blocks=2, n_heads=2, session_max_len=window, loss="softmax", lr=0.003)
 
     checkpoints = []
