@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 import dayzero as dz
+from dayzero.data.locations import without_secrets
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import read_parts, read_table
 
@@ -137,3 +138,9 @@ def test_a_model_file_holds_no_secret(feed, server, host, tmp_path):
     rec = dz.fit(f"http://me:s3cret@{host}/web/events.csv?signature=s3cret", model="popular", output=tmp_path / "m.dz")
     assert rec.describe()["events"] == len(feed.past)
     assert b"s3cret" not in (tmp_path / "m.dz").read_bytes()
+
+
+@pytest.mark.parametrize("login", ["me:s3/cret@", "me:s3#cret@", "me:s3?cret@", "me:s3@cret@", "token@"])
+def test_a_password_that_was_not_escaped_is_still_hidden(login):
+    assert without_secrets(f"https://{login}host/a.csv?key=1") == "https://host/a.csv"
+    assert without_secrets("https://host/@ana/a.csv") == "https://host/@ana/a.csv"

@@ -51,7 +51,8 @@ class Column:
         numbers = numbers[np.isfinite(numbers)]
         knots = np.unique(numbers)
         if len(knots) > 2 * _KNOTS:
-            knots = np.unique(np.quantile(numbers, np.linspace(0.005, 0.995, _KNOTS), method="nearest"))
+            shares = np.linspace(0.005, 0.995, _KNOTS)
+            knots = np.unique(np.quantile(numbers, shares, method="nearest"))
         width = _BIN_WIDTH + (_CYCLE_WIDTH if kind == "time" else 0)
         return cls(name, kind, width=width, knots=knots.tolist() or [0.0])
 

@@ -27,7 +27,8 @@ class Entities:
 
     def filter(self, keep: pl.Series) -> "Entities":
         published = self.published[keep.to_numpy()]
-        return replace(self, ids=self.ids.filter(keep), features=self.features.filter(keep), published=published)
+        features = self.features.filter(keep)
+        return replace(self, ids=self.ids.filter(keep), features=features, published=published)
 
     def among(self, ids: pl.Series) -> pl.Series:
         return self.ids.is_in(ids.implode())
@@ -61,7 +62,8 @@ def _one_row_each(table: Table, column: str) -> tuple[Table, pl.Series]:
         is_first = table.frame.select(pl.struct(pl.all()).is_first_distinct()).to_series()
         table = table.filter(is_first)
         ids = ids.filter(is_first)
-        table.refuse(column, ~ids.is_first_distinct(), "is listed twice with different values. Keep one row.")
+        problem = "is listed twice with different values. Keep one row."
+        table.refuse(column, ~ids.is_first_distinct(), problem)
     return table.take(ids.arg_sort()), ids.sort()
 
 

@@ -29,7 +29,7 @@ class Features:
     """Sorted keys of the commonest training tokens, after a 0 that stands for all others."""
     text_encoder: TextEncoder | None = None
     unused: dict[str, str] = field(default_factory=dict)
-    """Why each other column of the training table gives no feature. It is for the summary, and is not saved."""
+    """Why each other training column gives no feature. For the summary, and not saved."""
 
     @classmethod
     def fit(cls, table: Table, text_encoder: str | None = None, device: str = "auto") -> tuple[Self, Tokens]:
@@ -93,7 +93,7 @@ class Features:
         children = [name for name in table.frame.columns if "." in name]
         if not children:
             return
-        absent = {plain(column.name): column.kind for column in self.columns if not table.named(column.name)}
+        absent = {plain(name): kind for name, kind in self.kinds().items() if not table.named(name)}
         objects = {parent for column in self.columns for parent in parents(column.name)}
         for child in children:
             for parent in (absent.keys() - objects) & set(parents(child)):
@@ -106,7 +106,8 @@ class Features:
         return Tokens(key, index, weight)
 
     def pack(self) -> Packed:
-        metadata: Metadata = {"columns": [column.pack() for column in self.columns], "text_encoder": None}
+        columns = [column.pack() for column in self.columns]
+        metadata: Metadata = {"columns": columns, "text_encoder": None}
         if self.text_encoder:
             metadata["text_encoder"] = self.text_encoder.name
             metadata["text_encoder_revision"] = self.text_encoder.revision

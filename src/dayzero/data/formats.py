@@ -1,5 +1,6 @@
 """From files to frames: Parquet, Delta Lake, workbooks, JSON Lines and separated text."""
 
+import functools
 import gzip
 import io
 import itertools
@@ -29,7 +30,7 @@ Numbered = tuple[pl.DataFrame, int]
 
 
 def read_path(path: Path, options: DataOptions) -> Iterator[tuple[pl.DataFrame, int]]:
-    """The rows in parts, each with the number of its first. There is at least one, and only one unless it is large."""
+    """The rows in one part, or several if they are many, each with the number of its first."""
     held: list[pl.DataFrame] = []
     held_rows = 0
     number = 0
@@ -73,7 +74,8 @@ def _frames(path: Path, options: DataOptions) -> Iterator[Numbered]:
 def _with_partitions(frame: pl.DataFrame, folders: dict[str, str]) -> pl.DataFrame:
     for name, value in folders.items():
         if name not in frame.columns:
-            frame = frame.with_columns(pl.lit(None if value == _NO_PARTITION else value, pl.String).alias(name))
+            cell = None if value == _NO_PARTITION else value
+            frame = frame.with_columns(pl.lit(cell, pl.String).alias(name))
     return frame
 
 
@@ -85,7 +87,8 @@ def _check_folder(path: Path, files: list[Path]) -> None:
                 way_out = "Give the table's own folder" if marker == "_delta_log" else "Export it as Parquet"
                 raise ValueError(f"only the {system} table's log says which of these files are live. {way_out}.")
     if path.is_dir() and len({len(file.parts) for file in files}) > 1:
-        raise ValueError("it holds files at different depths. Say which to read with a glob, such as '*.parquet'.")
+        way_out = "Say which to read with a glob, such as '*.parquet'."
+        raise ValueError(f"it holds files at different depths. {way_out}")
 
 
 def _read_file(path: Path, options: DataOptions) -> Iterator[Numbered]:
@@ -124,7 +127,8 @@ def _parquet_parts(path: Path) -> Iterator[pl.DataFrame]:
 def _read_delta(path: Path, options: DataOptions) -> Iterator[Numbered]:
     library = import_extra("deltalake", "delta")
     try:
-        for frame in pl.scan_delta(str(path.absolute())).collect_batches(chunk_size=spool.PART_ROWS):
+        live_rows = pl.scan_delta(str(path.absolute()))
+        for frame in live_rows.collect_batches(chunk_size=spool.PART_ROWS):
             yield frames.with_plain_columns(frame, options), 1
     except library.exceptions.DeltaError as error:
         raise ValueError(str(error)) from None
@@ -140,7 +144,8 @@ def _read_workbook(path: Path, options: DataOptions) -> Numbered:
             _check_expansion(sum(member.file_size for member in archive.infolist()), packed)
     try:
         book = fastexcel.read_excel(path)
-        loaded = (book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names)
+        load = functools.partial(book.load_sheet, header_row=None, skip_rows=0, dtypes="string")
+        loaded = map(load, book.sheet_names)
         sheets = {sheet.name: sheet.to_polars() for sheet in loaded if sheet.height}
     except fastexcel.FastExcelError as error:
         raise ValueError(str(error)) from None
@@ -150,7 +155,8 @@ def _read_workbook(path: Path, options: DataOptions) -> Numbered:
     most = max(header.roles for header in headers.values())
     name, *others = (name for name, header in headers.items() if header.roles == most)
     if others:
-        raise ValueError(f'its sheets "{name}" and "{others[0]}" could each be the table. Save one as its own file.')
+        way_out = "Save one as its own file."
+        raise ValueError(f'its sheets "{name}" and "{others[0]}" could each be the table. {way_out}')
     line = headers[name].line
     return separated.named(sheets[name][line + 1 :], sheets[name].row(line)), line + 2
 
@@ -160,7 +166,7 @@ def _read_text(path: Path, options: DataOptions) -> Iterator[Numbered]:
     encoding = options.encoding or layouts.encoding_of(inner.name)
     rest = _blocks(path, encoding, is_gzip=inner != path)
     start = next(rest, "").removeprefix("\ufeff")
-    if start.startswith("```"):  # pasted from a chat or a wiki, whose closing fence would become a row
+    if start.startswith("```"):  # a closing fence would become a row
         start = _FENCE.sub("", start)
     if not start or start.isspace():
         return iter(())
@@ -172,7 +178,8 @@ def _read_text(path: Path, options: DataOptions) -> Iterator[Numbered]:
     has_header = header.roles > 0 and header.line == 0
     if not has_header and (read := layouts.reader_of(inner.name, start)):
         return ((frame, 1) for frame in read(blocks))
-    return ((layouts.from_typed_header(frame), header.line + 2) for frame in separated.read_separated(blocks, header))
+    parts = map(layouts.from_typed_header, separated.read_separated(blocks, header))
+    return ((frame, header.line + 2) for frame in parts)
 
 
 def _blocks(path: Path, encoding: str, is_gzip: bool) -> Iterator[str]:

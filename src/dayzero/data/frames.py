@@ -1,11 +1,11 @@
 """From other libraries' tables to a frame of plain columns: no objects, and no types that Polars cannot hold."""
 
 import re
+import struct
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from dayzero.data import nesting, roles, rows
@@ -14,7 +14,7 @@ from dayzero.data.options import DataOptions
 _SAVED_INDEX = re.compile(r"__index_level_\d+__")
 _OFFSET = ("+", "-")
 _DAYS_IN_A_MONTH = 30  # as PostgreSQL and DuckDB count when they compare intervals
-_PARQUET_INTERVAL = np.dtype([("months", "<u4"), ("days", "<u4"), ("milliseconds", "<u4")])
+_PARQUET_INTERVAL = struct.Struct("<III")  # months, days and milliseconds
 
 
 def as_frame(source: Any, options: DataOptions) -> pl.DataFrame:
@@ -22,7 +22,9 @@ def as_frame(source: Any, options: DataOptions) -> pl.DataFrame:
     if isinstance(source, list | tuple) and all(isinstance(row, Mapping) for row in source):
         return rows.from_rows(source, options)
     if isinstance(source, Mapping):
-        return rows.from_rows([source], options) if rows.is_row(source) else _from_columns(source, options)
+        if rows.is_row(source):
+            return rows.from_rows([source], options)
+        return _from_columns(source, options)
     if isinstance(source, Iterator) and not hasattr(source, "__arrow_c_stream__"):
         return as_frame(list(source), options)
     return with_plain_columns(_converted(source), options)
@@ -67,7 +69,8 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
         if isinstance(dtype, pd.PeriodDtype):
             column = column.astype(dtype).dt.to_timestamp()
         elif isinstance(dtype, pd.IntervalDtype):
-            column = column.map(lambda bounds: f"{bounds.left}-{bounds.right}", na_action="ignore").astype("string")
+            ranges = column.map(lambda bounds: f"{bounds.left}-{bounds.right}", na_action="ignore")
+            column = ranges.astype("string")
         elif column.dtype == object and isinstance(next(iter(column.dropna()), None), uuid.UUID):
             column = column.astype("string")
         arrays.append(pa.array(column, from_pandas=True))
@@ -82,7 +85,7 @@ def from_arrow(table: Any, intervals: Iterable[str] = ()) -> pl.DataFrame:
     for position, field in enumerate(table.schema):
         cells = table.column(position)
         if field.name in intervals:
-            parts = [np.frombuffer(cell, _PARQUET_INTERVAL)[0].item() if cell else None for cell in cells.to_pylist()]
+            parts = [cell and _PARQUET_INTERVAL.unpack(cell) for cell in cells.to_pylist()]
             column = _durations(parts, per_second=1e3)
         elif pa.types.is_interval(field.type):
             column = _durations(cells.to_pylist(), per_second=1e9)
@@ -124,7 +127,8 @@ def _durations(intervals: list[Any], per_second: float) -> pl.Series:
     def microseconds(months: int, days: int, rest: int) -> int:
         return round(((months * _DAYS_IN_A_MONTH + days) * 86_400 + rest / per_second) * 1e6)
 
-    return pl.Series([each and microseconds(*each) for each in intervals], dtype=pl.Int64).cast(pl.Duration("us"))
+    lengths = [each and microseconds(*each) for each in intervals]
+    return pl.Series(lengths, dtype=pl.Int64).cast(pl.Duration("us"))
 
 
 def with_plain_columns(frame: pl.DataFrame, options: DataOptions) -> pl.DataFrame:
@@ -136,7 +140,8 @@ def with_plain_columns(frame: pl.DataFrame, options: DataOptions) -> pl.DataFram
 
 def _is_plain(name: str, dtype: pl.DataType) -> bool:
     is_odd = isinstance(dtype, pl.Struct | pl.Map | pl.BaseExtension | pl.Binary | pl.Object)
-    return not (is_odd or (isinstance(dtype, pl.List) and dtype.inner == pl.Binary) or _SAVED_INDEX.fullmatch(name))
+    lists_bytes = isinstance(dtype, pl.List) and dtype.inner == pl.Binary
+    return not (is_odd or lists_bytes or _SAVED_INDEX.fullmatch(name))
 
 
 def _plain_columns(column: pl.Series, options: DataOptions) -> Iterator[pl.Series]:
@@ -177,9 +182,11 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     columns = [column for frame in frames for column in frame]
     names = {column.name for column in columns}
     nesting.check_sparsity(sum(map(len, frames)), len(names), sum(map(len, columns)))
-    scalars = {column.name for column in columns if not (column.dtype.is_nested() or column.dtype == pl.Null)}
-    widened = [
-        frame.with_columns(rows.list_as_text(each) for each in frame if each.dtype == pl.List and each.name in scalars)
-        for frame in frames
-    ]
-    return pl.concat(widened, how="diagonal_relaxed")
+    filled = [column for column in columns if column.dtype != pl.Null]
+    scalars = {column.name for column in filled if not column.dtype.is_nested()}
+    return pl.concat([_lists_as_text(frame, scalars) for frame in frames], how="diagonal_relaxed")
+
+
+def _lists_as_text(frame: pl.DataFrame, names: set[str]) -> pl.DataFrame:
+    lists = [column for column in frame if column.dtype == pl.List and column.name in names]
+    return frame.with_columns(map(rows.list_as_text, lists)) if lists else frame

@@ -48,7 +48,8 @@ def infer_kind(column: pl.Series, time_format: str | None) -> Kind:
         return "category"
     if dtype.is_numeric() or dtype == pl.Duration:
         return "number"
-    kind = _kind_of_text(without_zero_times(values.without_blanks(column)).drop_nulls(), time_format)
+    text = without_zero_times(values.without_blanks(column))
+    kind = _kind_of_text(text.drop_nulls(), time_format)
     return "category" if kind == "number" and isinstance(dtype, pl.Categorical | pl.Enum) else kind
 
 

@@ -16,7 +16,11 @@ _GENRES = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama"),
     *("Fantasy", "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western"),
 )
-_DOUBLE_COLON = {3: ["item", "title", "genres"], 4: _RATINGS, 5: ["user", "gender", "age", "occupation_id", "zip"]}
+_DOUBLE_COLON = {
+    3: ["item", "title", "genres"],
+    4: _RATINGS,
+    5: ["user", "gender", "age", "occupation_id", "zip"],
+}
 _NETFLIX = {1: ["user"], 2: ["user", "time"], 3: ["user", "rating", "time"]}
 """By the number of fields: the probe, the qualifying set and the training set."""
 _LATIN_1 = {"u.item", "movie_titles.csv", "movie_titles.txt"}
@@ -32,7 +36,8 @@ def reader_of(file_name: str, start: str) -> Reader | None:
     first = start[:10_000].partition("\n")[0]
     if re.fullmatch(r"\d+:\s*", first):
         row = re.search(r"^\d[^:\n]*$", start, re.MULTILINE)
-        return functools.partial(_netflix, _NETFLIX.get(row[0].count(",") + 1 if row else 3, _NETFLIX[3]))
+        fields = min(row[0].count(",") + 1, 3) if row else 3
+        return functools.partial(_netflix, _NETFLIX[fields])
     if re.match(r"\d+::", first) and (names := _DOUBLE_COLON.get(first.count("::") + 1)):
         return functools.partial(map, _split_at("::", names))
     for pattern, read in _BY_FILE_NAME.items():
@@ -42,13 +47,15 @@ def reader_of(file_name: str, start: str) -> Reader | None:
 
 
 def _lines(block: str) -> pl.Series:
-    return pl.Series("line", block.removesuffix("\n").split("\n")).str.strip_chars(" ").replace("", None)
+    lines = pl.Series("line", block.removesuffix("\n").split("\n"))
+    return lines.str.strip_chars(" ").replace("", None)
 
 
 def _fields(lines: pl.Series, separator: str, names: list[str]) -> pl.DataFrame:
-    """These layouts have no quoting. The last field takes the rest of the line, and one with no name is dropped."""
+    """With no quoting. The last field takes the rest of the line; one with no name is dropped."""
     fields = lines.str.splitn(separator, len(names)).struct.unnest()
-    return fields.select(pl.nth(at).replace("", None).alias(name) for at, name in enumerate(names) if name)
+    kept = [pl.nth(position).alias(name) for position, name in enumerate(names) if name]
+    return fields.select(cells.replace("", None) for cells in kept)
 
 
 def _split_at(separator: str, names: list[str]) -> Callable[[str], pl.DataFrame]:
@@ -67,7 +74,9 @@ def _mind_behaviors(block: str) -> pl.DataFrame:
     shown = pl.col("shown")
     time = pl.col("time").str.to_datetime("%m/%d/%Y %I:%M:%S %p")
     frame = frame.with_columns(shown.str.split(" "), time).explode("shown")
-    return frame.select("user", "time", item=shown.str.extract(r"^([^-]+)"), label=shown.str.extract(r"-(\d)$"))
+    item = shown.str.extract(r"^([^-]+)")
+    label = shown.str.extract(r"-(\d)$")
+    return frame.select("user", "time", item=item, label=label)
 
 
 _BY_FILE_NAME = {
@@ -87,7 +96,8 @@ def _netflix(names: list[str], blocks: Iterable[str]) -> Iterator[pl.DataFrame]:
         items = lines.str.extract(r"^(\d+):$").forward_fill().fill_null(latest)
         latest = items[-1]
         is_no_row = lines.str.ends_with(":").fill_null(True)
-        yield _fields(lines.set(is_no_row, None), ",", names).with_columns(item=items.set(is_no_row, None))
+        rows = _fields(lines.set(is_no_row, None), ",", names)
+        yield rows.with_columns(item=items.set(is_no_row, None))
 
 
 def from_typed_header(frame: pl.DataFrame) -> pl.DataFrame:
@@ -112,7 +122,8 @@ def from_parquet(frame: pl.DataFrame) -> pl.DataFrame:
     """EB-NeRD's tables as plain ones. Any other table is unchanged."""
     columns = set(frame.columns)
     if {"article_ids_inview", "article_ids_clicked"} <= columns:
-        rows = frame.drop("article_id", strict=False).rename({"article_ids_inview": "item"}).explode("item")
+        rows = frame.drop("article_id", strict=False)
+        rows = rows.rename({"article_ids_inview": "item"}).explode("item")
         label = pl.col("article_ids_clicked").list.contains(pl.col("item")).fill_null(False)
         return rows.with_columns(label=label).drop("article_ids_clicked")
     if {"article_id_fixed", "impression_time_fixed"} <= columns:

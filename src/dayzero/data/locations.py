@@ -13,7 +13,12 @@ from urllib.parse import unquote, urlsplit
 
 from dayzero.runtime.temporary import TempFolder
 
-_URL = re.compile(r"(?P<scheme>https?|s3|gs|gcs)://(?P<login>[^?#]*@)?(?P<place>[^?#]*)(?P<query>.*)", re.S | re.I)
+_URL = re.compile(
+    r"(?P<scheme>https?|s3|gs|gcs)://"
+    r"(?P<login>[^/?#]*:[^?#]*@|[^/]*@)?"  # even with a password that should have been escaped
+    r"(?P<place>[^?#]*)(?P<query>.*)",
+    re.DOTALL | re.IGNORECASE,
+)
 _COPIED_AT_ONCE = 2**24  # bytes, each such piece being one request to a bucket
 _TIMEOUT = 60  # seconds without a byte
 
@@ -36,8 +41,12 @@ def files_of(path: Path) -> list[Path]:
         found = [each for match in map(Path, matches) for each in (match, *match.rglob("*"))]
     else:
         return [path]
-    visible = {each for each in found if not any(name.startswith((".", "_")) for name in _below(path, each))}
+    visible = {each for each in found if not any(map(_is_hidden, _below(path, each)))}
     return sorted(filter(Path.is_file, visible))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "_"))
 
 
 def partitions(path: Path, file: Path) -> dict[str, str]:
@@ -87,9 +96,11 @@ def _from_web(location: str, temp: TempFolder) -> Path:
 
     url = urlsplit(location)
     login, _, host = url.netloc.rpartition("@")
-    request = urllib.request.Request(url._replace(netloc=host).geturl(), headers={"User-Agent": "dayzero"})
+    address = url._replace(netloc=host).geturl()
+    request = urllib.request.Request(address, headers={"User-Agent": "dayzero"})
     if login:  # never passed on to a host that this one redirects to
-        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote(login).encode()).decode()}")
+        token = base64.b64encode(unquote(login).encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {token}")
     path = _new_file(temp.new_path(), PurePosixPath(url.path).name or "table")
     try:
         with urllib.request.urlopen(request, timeout=_TIMEOUT) as reply, path.open("wb") as file:
@@ -126,14 +137,16 @@ def _objects(bucket: Any, key: PurePosixPath) -> list[Any]:
     fixed = _before_pattern(key.parts)
     if fixed == key.parts and (found := bucket.get_file_info(str(key))).is_file:
         return [found]
-    listed = bucket.get_file_info(fs.FileSelector("/".join(fixed), recursive=True, allow_not_found=True))
+    under_folder = fs.FileSelector("/".join(fixed), recursive=True, allow_not_found=True)
+    files = [each for each in bucket.get_file_info(under_folder) if each.is_file]
     pattern = PurePosixPath(*itertools.takewhile(lambda name: name != "**", key.parts))
-    return [each for each in listed if each.is_file and _is_wanted(PurePosixPath(each.path), pattern)]
+    return [each for each in files if _is_wanted(PurePosixPath(each.path), pattern)]
 
 
 def _is_wanted(name: PurePosixPath, pattern: PurePosixPath) -> bool:
     """Delta's log comes too, as it says that a glob would read removed files."""
-    return "_delta_log" in name.parts or PurePosixPath(*name.parts[: len(pattern.parts)]).match(str(pattern))
+    start = PurePosixPath(*name.parts[: len(pattern.parts)])
+    return start.match(str(pattern)) or "_delta_log" in name.parts
 
 
 def _new_file(folder: Path, name: str) -> Path:

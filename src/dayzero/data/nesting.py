@@ -38,7 +38,8 @@ def check_depth(values: list[Any]) -> None:
     """Level by level, as recursion is what a deep value would break."""
     for _ in range(MOST_DEPTH):
         containers = [value for value in values if isinstance(value, dict | list | tuple)]
-        values = [inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)]
+        contents = (each.values() if isinstance(each, dict) else each for each in containers)
+        values = [inner for each in contents for inner in each]
     if values:
         raise ValueError(TOO_DEEP)
 

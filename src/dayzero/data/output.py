@@ -42,7 +42,8 @@ def write_csv(blocks: Iterable[pl.DataFrame], file: IO[bytes], separator: str = 
 
 
 def _spelled(column: pl.Series) -> pl.Series:
-    return pl.Series(column.name, [None if cell is None else str(cell) for cell in column.to_list()], pl.String)
+    cells = [None if cell is None else str(cell) for cell in column.to_list()]
+    return pl.Series(column.name, cells, pl.String)
 
 
 def _without_bytes(block: pl.DataFrame) -> pl.DataFrame:

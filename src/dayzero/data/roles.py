@@ -31,7 +31,11 @@ def _in_turn(*names: str) -> list[set[str]]:
 _COMMON_NAMES: dict[str, list[set[str]]] = {
     "user": [{"uid", *_PEOPLE, *_id_names(*_PEOPLE)}],
     "item": [{"iid", *_id_names(*_THINGS)}],
-    "time": [{"timestamp", "ts", "timems", "eventtime", "impressiontime"}, {"datetime", "createdat"}, {"date"}],
+    "time": [
+        {"timestamp", "ts", "timems", "eventtime", "impressiontime"},
+        {"datetime", "createdat"},
+        {"date"},
+    ],
     "label": [{"click", "clicked", "isclick", "like", "liked", "islike", "engaged"}],
     "rating": [{"stars"}],
     "published": [{"publishedat", "publishedtime", "publishtime", "publishdate"}],
@@ -40,7 +44,10 @@ _COMMON_NAMES: dict[str, list[set[str]]] = {
 """Each role's names, likeliest first. Two columns whose names are in one set are a tie."""
 
 _RARER_NAMES: dict[str, list[set[str]]] = {
-    "user": [_id_names(*_OTHER_PEOPLE, "player", "student", "subscriber", "cust"), {"userpseudoid", "username"}],
+    "user": [
+        _id_names(*_OTHER_PEOPLE, "player", "student", "subscriber", "cust"),
+        {"userpseudoid", "username"},
+    ],
     "item": [{"isbn", "asin", "sku", "stockcode", "productcode", "itemcode", *_id_names(*_OTHER_THINGS, "sku")}],
     "time": _in_turn(
         *("eventtimestamp", "eventts", "eventdatetime", "occurredat", "unixtimestamp", "unixtime", "unixreviewtime"),
@@ -70,8 +77,13 @@ def spellings(name: str) -> set[str]:
     return {plain(name), plain(typed["name"])} if typed else {plain(name)}
 
 
-def candidates(role: Role, columns: Iterable[str], options: DataOptions, own_table: bool = False) -> list[str]:
-    """The likeliest columns for a role. In the role's `own_table`, such as that of items, one may be called id."""
+def candidates(
+    role: Role,
+    columns: Iterable[str],
+    options: DataOptions,
+    own_table: bool = False,
+) -> list[str]:
+    """The likeliest columns for a role. In the role's `own_table`, one may be called id."""
     by_name: dict[str, list[str]] = {}
     for column in columns:
         by_name.setdefault(plain(column), []).append(column)
@@ -99,16 +111,19 @@ def _likely_names(role: Role, options: DataOptions, own_table: bool) -> Iterator
 def _names_after_an_action(role: Role) -> list[set[str]]:
     """Such as click_article_id and click_timestamp."""
     if role == "item":
-        return [{action + name for action in (*_ACTIONS, "clicked") for name in _id_names(*_THINGS)}]
+        pairs = itertools.product((*_ACTIONS, "clicked"), _id_names(*_THINGS))
+        return [{action + name for action, name in pairs}]
     if role == "time":  # not view_time, which is as often how long a view took
-        return _in_turn(*(action + name for name in ("timestamp", "datetime", "date") for action in _ACTIONS))
+        pairs = itertools.product(("timestamp", "datetime", "date"), _ACTIONS)
+        return [{action + name} for name, action in pairs]
     return []
 
 
 def recognised(cells: list[str], options: DataOptions) -> int:
     """How many roles these cells could name, if they were a header."""
     names = [typed["name"] if (typed := TYPED_NAME.fullmatch(cell)) else cell for cell in cells]
-    return sum(bool(candidates(role, names, options, own_table=role == "item")) for role in _IN_HEADERS)
+    found = (candidates(role, names, options, own_table=role == "item") for role in _IN_HEADERS)
+    return sum(map(bool, found))
 
 
 def parents(column: str) -> list[str]:

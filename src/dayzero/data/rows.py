@@ -65,7 +65,8 @@ def _parsed_lines(lines: list[str], first: int) -> list[Any]:
     try:
         return list(map(pydantic_core.from_json, lines))
     except ValueError:  # again, to pass over blank lines or to name the bad one
-        return [_parsed(line.strip() or "{}", f"row {number}") for number, line in enumerate(lines, first)]
+        numbered = enumerate(lines, first)
+        return [_parsed(line.strip() or "{}", f"row {number}") for number, line in numbered]
 
 
 def _parsed(text: str, what: str) -> Any:
@@ -95,7 +96,8 @@ def _column(name: str, cells: list[Any]) -> pl.Series:
     if any(issubclass(each, _CONTAINERS) for each in types):
         cells = _uniform_lists(cells)
     # Only from rows does Polars look at every cell before it chooses a type.
-    return pl.from_dicts([{name: cell} for cell in cells], [name], infer_schema_length=None, strict=False).to_series()
+    rows = [{name: cell} for cell in cells]
+    return pl.from_dicts(rows, [name], infer_schema_length=None, strict=False).to_series()
 
 
 def _fit_64_bits(cells: list[int | None]) -> bool:
@@ -109,17 +111,21 @@ def _plain_cell(cell: Any) -> Any:
 
 
 def _uniform_lists(cells: list[Any]) -> list[Any]:
-    """Cells that are all lists, or else all text. Lists of lists or objects become bytes, which no feature reads."""
+    """All lists, or else all text. Deeper cells become bytes, which no feature reads."""
     lists = [cell for cell in cells if isinstance(cell, list | tuple)]
     inner_types = set(map(type, itertools.chain.from_iterable(lists)))
     if any(issubclass(each, _CONTAINERS) for each in inner_types):
         nesting.check_depth(lists)
-        return [None if cell is None else pydantic_core.to_json(cell, serialize_unknown=True) for cell in cells]
+        return [None if cell is None else _as_bytes(cell) for cell in cells]
     if len(lists) + sum(cell is None for cell in cells) < len(cells):
         return [_as_text(cell) if isinstance(cell, list | tuple) else cell for cell in cells]
     if uuid.UUID in inner_types:
         return [cell and [_plain_cell(each) for each in cell] for cell in cells]
     return cells
+
+
+def _as_bytes(cell: Any) -> bytes:
+    return pydantic_core.to_json(cell, serialize_unknown=True)
 
 
 def _as_text(tags: Sequence[Any]) -> str:

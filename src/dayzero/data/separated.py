@@ -48,7 +48,8 @@ def find_header(text: str, options: DataOptions) -> Header:
 
 def header_among(cells: pl.DataFrame, options: DataOptions) -> Header:
     """The same for a sheet, whose cells are already apart."""
-    ranks = [_rank(row, position, options) for position, row in enumerate(cells.head(_HEADER_WITHIN).rows())]
+    rows = cells.head(_HEADER_WITHIN).rows()
+    ranks = [_rank(row, position, options) for position, row in enumerate(rows)]
     return Header(max(ranks).roles, ranks.index(max(ranks)), separator="")
 
 
@@ -75,7 +76,8 @@ def named(cells: pl.DataFrame, header: Iterable[str | None]) -> pl.DataFrame:
             raise ValueError(f'two columns are called "{name}".')
         # A first column with no name is a saved index, and an empty one is a trailing separator.
         if name or (position and cells.to_series(position).str.contains(r"\S").any()):
-            columns[name or f"(column {position + 1})"] = pl.nth(position).str.strip_chars().replace("", None)
+            name = name or f"(column {position + 1})"
+            columns[name] = pl.nth(position).str.strip_chars().replace("", None)
     return cells.select(cell.alias(name) for name, cell in columns.items())
 
 
@@ -86,7 +88,8 @@ def _cells(blocks: Iterator[str], width: int, header: Header) -> Iterator[pl.Dat
     blocks = _with_whole_cells(blocks, width)
     for block in blocks:
         try:
-            cells = pl.read_csv((numbered + block).encode(), separator=header.separator, infer_schema=False)
+            text = (numbered + block).encode()
+            cells = pl.read_csv(text, separator=header.separator, infer_schema=False)
         except pl.exceptions.ComputeError:
             lines = (line for each in itertools.chain([block], blocks) for line in io.StringIO(each))
             yield from _in_frames(_irregular_rows(lines, width, header.separator, first), width)
@@ -128,7 +131,8 @@ def _irregular_rows(lines: Iterable[str], width: int, separator: str, first: int
             number += 1
     except csv.Error:
         way_out = "Close it, or quote the whole cell and double each quote within."
-        raise ValueError(f"row {number} opens a quote that does not close where its cell ends. {way_out}") from None
+        problem = f"row {number} opens a quote that does not close where its cell ends."
+        raise ValueError(f"{problem} {way_out}") from None
 
 
 def _tabbed_cells(line: str) -> list[str]:

@@ -64,7 +64,8 @@ class Spool:
         full_disk = _as_os_error(duckdb.IOException, duckdb.OutOfMemoryException)
         with room, full_disk, duckdb.connect(config=options) as sql:
             sql.execute("SET enable_progress_bar = false")
-            rows = sql.read_parquet([glob.escape(str(path)) for path in inputs], hive_partitioning=False)
+            patterns = [glob.escape(str(path)) for path in inputs]
+            rows = sql.read_parquet(patterns, hive_partitioning=False)
             rows = rows.order(", ".join(f"{numbered[name]} NULLS FIRST" for name in by))
             rows.write_parquet(str(output), compression="lz4")
         for path in inputs:
@@ -88,12 +89,15 @@ def gathered(frames: Iterable[pl.DataFrame], temp: TempFolder) -> AnyFrame:
 
 def joined(frames: list[AnyFrame]) -> AnyFrame:
     """End to end. Columns that some lack are null there, and types are widened to fit all."""
-    scans = [part for each in frames for part in (each.parts if isinstance(each, Spool) else [each.lazy()])]
+    scans: list[pl.LazyFrame] = []
+    for each in frames:
+        scans += each.parts if isinstance(each, Spool) else [each.lazy()]
     whole = pl.concat(scans, how="diagonal_relaxed")
     if not (spools := [each for each in frames if isinstance(each, Spool)]):
         return whole.collect()
     blank = pl.LazyFrame(schema=whole.collect_schema())
-    return Spool([pl.concat([blank, scan], how="diagonal_relaxed") for scan in scans], spools[0].temp)
+    widened = [pl.concat([blank, scan], how="diagonal_relaxed") for scan in scans]
+    return Spool(widened, spools[0].temp)
 
 
 def mapped(rows: AnyFrame, change: Callable[[pl.LazyFrame], pl.LazyFrame]) -> AnyFrame:

@@ -43,7 +43,7 @@ class Table:
     ids: pl.Series | None = None
     """The item or user that each row describes."""
     lenient: bool = False
-    """Whether a cell that does not suit its feature counts as missing. For rows that were already accepted."""
+    """For rows already accepted: a cell that does not suit its feature counts as missing."""
 
     def take(self, rows: pl.Series) -> "Table":
         frame = self.frame[rows] if self.frame.width else self.frame
@@ -103,7 +103,8 @@ class Table:
         shown = "(empty)" if value is None else f'"{str(value)[:80]}"'
         more = f" Rows like it: {others:,} more." if others else ""
         whose = "" if self.ids is None else f' ({self.ids.name} "{self.ids[first]}")'
-        error = CellError(f"{self.name}, row {self.numbers[first]}{whose}: {column} {shown} {problem}{more}")
+        place = f"{self.name}, row {self.numbers[first]}{whose}"
+        error = CellError(f"{place}: {column} {shown} {problem}{more}")
         error.column = column
         error.bad = bad.fill_null(False)
         raise error
@@ -119,7 +120,12 @@ def read_table(source: Source, what: str, options: DataOptions) -> Table:
     return replace(parts[0], frame=frame, numbers=pl.concat([part.numbers for part in parts]))
 
 
-def read_parts(source: Source, what: str, options: DataOptions, temp_parent: Path | None = None) -> Iterator[Table]:
+def read_parts(
+    source: Source,
+    what: str,
+    options: DataOptions,
+    temp_parent: Path | None = None,
+) -> Iterator[Table]:
     """The same in parts that fit in memory. There is at least one. A URL is copied to under `temp_parent`."""
     name = name_of(source, what)
     with _as_input_error(name, options):

@@ -37,9 +37,11 @@ class TextEncoder:
         distinct = text.filter(text != "").unique().sort()
         if distinct.is_empty():
             return pl.repeat(None, len(text), dtype=pl.List(pl.Float32), eager=True)
-        found = self.load().encode(distinct.to_list(), normalize_embeddings=True, show_progress_bar=False)
+        model = self.load()
+        found = model.encode(distinct.to_list(), normalize_embeddings=True, show_progress_bar=False)
         known = pl.DataFrame({"text": distinct, "vector": pl.Series(found).arr.to_list()})
-        return text.to_frame("text").join(known, on="text", how="left", maintain_order="left")["vector"]
+        joined = text.to_frame("text").join(known, on="text", how="left", maintain_order="left")
+        return joined["vector"]
 
 
 @functools.lru_cache(maxsize=2)

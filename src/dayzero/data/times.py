@@ -27,6 +27,7 @@ _SHEET_DAYS = (30_000e6, 60_000e6)  # 1982 to 2064, if misread as seconds
 _ISO = r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?"
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 _UNAMBIGUOUS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
+_NOT_DATES = (pl.Time, pl.Duration, pl.Boolean, pl.Binary, pl.Object)
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
 
@@ -37,7 +38,7 @@ def times(table: Table, name: str) -> pl.Series:
     time_format = table.options.time_format
     if column.dtype in (pl.Date, pl.Datetime):
         return without_zero_times(column).dt.epoch("us")
-    if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype in (pl.Boolean, pl.Binary, pl.Object):
+    if column.dtype.is_nested() or column.dtype in _NOT_DATES:
         table.refuse(name, column.is_not_null(), "is not a date.")
         return pl.Series(name, [None] * len(column), pl.Int64)
     if not time_format and (iso := _plain_iso(column)) is not None:
@@ -46,14 +47,16 @@ def times(table: Table, name: str) -> pl.Series:
     readings = time_readings(cells, time_format)
     if len(readings) == 2:
         way_out = "Give the order with --time-format, such as '%d/%m/%Y %H:%M'."
-        table.refuse(name, readings[0] != readings[1], f"could be day first or month first. {way_out}")
+        differ = readings[0] != readings[1]
+        table.refuse(name, differ, f"could be day first or month first. {way_out}")
     read = readings[0]
     numbers = read.to_numpy()  # NaN where null
     if len(read) and numbers.min() >= _LIKELY_TIMES[0] and numbers.max() <= _LIKELY_TIMES[1]:
         return read
     if cells.dtype == pl.String and not time_format and _could_be_days(cells, read):
         way_out = "Say which with --time-format spreadsheet or --time-format %s."
-        table.refuse(name, cells.is_not_null(), f"could be a spreadsheet's day number, or seconds. {way_out}")
+        problem = f"could be a spreadsheet's day number, or seconds. {way_out}"
+        table.refuse(name, cells.is_not_null(), problem)
     _refuse_mixed_units(table, name, cells.cast(pl.Float64, strict=False))
     unread = cells.is_not_null() & ~read.is_between(_EARLIEST, _LATEST).fill_null(False)
     table.refuse(name, unread, "is not a date. Give its format with --time-format.")
@@ -67,7 +70,8 @@ def without_zero_times(column: pl.Series) -> pl.Series:
     elif column.dtype.is_numeric():
         if column.null_count() == len(column) or column.min() >= 0:  # type: ignore[operator]
             return column
-        is_zero = column.cast(pl.Float64).is_in([_YEAR_ONE_IN_SECONDS * scale for scale in (1, 1e3, 1e6)])
+        zeros = [_YEAR_ONE_IN_SECONDS * scale for scale in (1, 1e3, 1e6)]
+        is_zero = column.cast(pl.Float64).is_in(zeros)
     elif column.dtype in (pl.Date, pl.Datetime):
         is_zero = column.dt.epoch("us") < _YEAR_TWO
     else:
@@ -90,7 +94,9 @@ def _could_be_days(text: pl.Series, read: pl.Series) -> bool:
 
 def _plain_iso(column: pl.Series) -> pl.Series | None:
     """The usual case in one step: every value is ISO 8601, spelled as the first is."""
-    shape = re.fullmatch(_ISO, column[0] or "") if column.dtype == pl.String and len(column) else None
+    if column.dtype != pl.String or column.is_empty():
+        return None
+    shape = re.fullmatch(_ISO, column[0] or "")
     if not shape:
         return None
     spelling = f"%Y-%m-%d{shape[1]}%H:%M:%S%.f{'%#z' if shape[2] else ''}"
@@ -103,7 +109,8 @@ def _plain_iso(column: pl.Series) -> pl.Series | None:
 def time_readings(column: pl.Series, time_format: str | None) -> list[pl.Series]:
     """The reading that leaves fewest values unread, or two where day and month could be swapped."""
     if time_format == "spreadsheet" and (days := number_readings(column)):
-        return [((days[0] - _SHEET_EPOCH) * 86_400).round().cast(pl.Int64, strict=False) * 1_000_000]
+        seconds = ((days[0] - _SHEET_EPOCH) * 86_400).round()
+        return [seconds.cast(pl.Int64, strict=False) * 1_000_000]
     if time_format:
         spelled = _parse(column.cast(pl.String), [time_format])
         if spelled.null_count() == column.null_count():
@@ -112,8 +119,9 @@ def time_readings(column: pl.Series, time_format: str | None) -> list[pl.Series]
     if numbers:
         return [_from_numbers(column, numbers[0].cast(pl.Float64))]
     text = column.str.replace(r"(?i)(\d)T(\d)", "$1 $2").str.replace(r"(?i)\s*(UTC|GMT|Z)$", "")
-    orders = (_DAY_FIRST, _MONTH_FIRST) if text.str.contains(r"^\d\d?[-/]\d").any() else (_DAY_FIRST,)
-    readings = [_parse(text, [day + clock for day in (*_UNAMBIGUOUS, *order) for clock in _CLOCKS]) for order in orders]
+    readings = [_parse(text, _spellings(_DAY_FIRST))]
+    if text.str.contains(r"^\d\d?[-/]\d").any():
+        readings.append(_parse(text, _spellings(_MONTH_FIRST)))
     if time_format:
         readings = [spelled, *readings]
     if text.str.contains(r"^\d{9}").any():  # Unix times, among which is something else
@@ -123,15 +131,20 @@ def time_readings(column: pl.Series, time_format: str | None) -> list[pl.Series]
     return best if fewest == column.null_count() else best[:1]
 
 
+def _spellings(order: tuple[str, ...]) -> list[str]:
+    return [day + clock for day in (*_UNAMBIGUOUS, *order) for clock in _CLOCKS]
+
+
 def _parse(text: pl.Series, formats: list[str]) -> pl.Series:
     parsed = pl.Series([None] * len(text), dtype=pl.Int64)
     for spelling in formats:
         if parsed.null_count() == text.null_count():
             break
         try:
-            read = text.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False).dt.epoch("us")
+            dates = text.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False)
         except pl.exceptions.PolarsError as error:
             raise InputError(f'--time-format "{spelling}": {str(error).splitlines()[0]}') from None
+        read = dates.dt.epoch("us")
         parsed = parsed.fill_null(read.set(read < _EARLIEST, None))  # "24" is not the year 24
     return parsed
 
@@ -164,7 +177,8 @@ def moment(value: Moment, what: str) -> int:
     try:
         return int(times(read_table({what: [value]}, what, DataOptions()), what)[0])
     except (InputError, TypeError, IndexError):
-        raise InputError(f'{what} "{value}" is not a time. Write it like 2024-01-31 or 2024-01-31T09:30.') from None
+        way_out = "Write it like 2024-01-31 or 2024-01-31T09:30."
+        raise InputError(f'{what} "{value}" is not a time. {way_out}') from None
 
 
 def as_datetime(time: int) -> datetime:

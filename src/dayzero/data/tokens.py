@@ -51,7 +51,9 @@ def _split(cells: pl.Series) -> pl.Series:
 
 def words(column: pl.Series) -> pl.Series:
     """The distinct words of each text in reading order, in any script."""
-    text = column.cast(pl.List(pl.String)).list.join(" ") if column.dtype.is_nested() else as_text(column)
+    if column.dtype.is_nested():
+        column = column.cast(pl.List(pl.String)).list.join(" ")
+    text = as_text(column)
     split = _folded(text.str.head(_READ_CHARACTERS)).str.extract_all(_WORD)
     word = pl.element()
     following = word.shift(-1)

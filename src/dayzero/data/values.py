@@ -9,7 +9,6 @@ import polars as pl
 from dayzero.data.tables import Table
 from dayzero.errors import InputError
 
-_EXACT_BELOW = 2.0**53
 _SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#num!")
 _MISSING = ["", "na", "n/a", "nan", "null", "none", "-", "\\n", *_SHEET_ERRORS]
 _POINT_DECIMAL = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$"
@@ -45,7 +44,8 @@ def as_text(column: pl.Series) -> pl.Series:
         return column.cast(pl.String)
     column = column.fill_nan(None)
     whole = column.cast(pl.Int64, strict=False)
-    return whole.cast(pl.String).zip_with((whole == column).fill_null(False), column.cast(pl.String))
+    is_whole = (whole == column).fill_null(False)
+    return whole.cast(pl.String).zip_with(is_whole, column.cast(pl.String))
 
 
 def as_text_lists(column: pl.Series) -> pl.Series:
@@ -62,7 +62,8 @@ def ids(table: Table, name: str) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         table.refuse(name, column.is_not_null(), "is not an id. Ids are text or whole numbers.")
     if column.dtype.is_float():
-        lossy = column.fill_nan(None).abs() >= (_EXACT_BELOW if column.dtype == pl.Float64 else 2.0**24)
+        exact_below = 2.0**53 if column.dtype == pl.Float64 else 2.0**24
+        lossy = column.fill_nan(None).abs() >= exact_below
         table.refuse(name, lossy, "has lost digits as a floating-point number. Store ids as text.")
     text = as_text(column)
     if text.has_nulls() or text.min() == "":
@@ -86,7 +87,8 @@ def id_lists(table: Table, name: str) -> pl.Series:
         lists = as_text_lists(column)
     else:
         text = as_text(column).str.strip_chars("[]{} ")
-        separator = next((each for each in "|,;" if text.str.contains(each, literal=True).any()), " ")
+        present = (each for each in "|,;" if text.str.contains(each, literal=True).any())
+        separator = next(present, " ")
         lists = text.str.split(separator).list.eval(pl.element().str.strip_chars(" '\""))
     return lists.list.filter(pl.element() != "").fill_null([])
 
@@ -98,8 +100,9 @@ def without_blanks(column: pl.Series) -> pl.Series:
 
 
 def bare_numbers(column: pl.Series) -> pl.Series:
-    """Text without currency signs or spaces between digits, and with negatives such as (3) and 3- written as -3."""
-    text = without_blanks(column).str.replace_all(r"[$€£¥%\u00a0\u202f]", "").str.normalize("NFKC")
+    """Text without currency signs or spaces between digits, and with (3) and 3- written as -3."""
+    text = without_blanks(column).str.replace_all(r"[$€£¥%\u00a0\u202f]", "")
+    text = text.str.normalize("NFKC")
     return text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$|^\u2212(.*)", "-$1$2$3")
 
 

@@ -56,5 +56,6 @@ def matrix(table: Table, name: str, length: int | None = None) -> Array:
     table.refuse(name, present & (lengths != length), problem)
     vectors = np.full((len(column), length), np.nan)
     if present.any():
-        vectors[present.to_numpy()] = column.filter(present).explode().to_numpy().reshape(-1, length)
+        numbers = column.filter(present).explode().to_numpy()
+        vectors[present.to_numpy()] = numbers.reshape(-1, length)
     return vectors.clip(-_LIMIT, _LIMIT)
