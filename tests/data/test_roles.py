@@ -3,6 +3,7 @@
 import pytest
 
 import dayzero as dz
+from dayzero.base.migrations import roles as migration
 from dayzero.data import values
 from dayzero.data.entities import read_entities
 from dayzero.data.options import DataOptions
@@ -56,3 +57,10 @@ def test_lists_of_ids(cell):
     assert values.holds_lists(table.frame["shown"])
     assert not values.holds_lists(table.frame["user"])
     assert values.id_lists(table, "shown").to_list() == [["A", "7"], []]
+
+
+def test_an_older_model_keeps_its_creation_time_as_a_feature():
+    rows = [{"item": "a", "CREATION_TIMESTAMP": 1735689600}]
+    assert read_entities(rows, "item", DataOptions()).published[0] == 1735689600_000_000
+    options = migration.from_format_1({"columns": {}}, {"columns": [{"name": "CREATION_TIMESTAMP"}]})
+    assert read_entities(rows, "item", DataOptions(**options)).features.frame.columns == ["CREATION_TIMESTAMP"]
