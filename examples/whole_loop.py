@@ -18,21 +18,24 @@ def post(url: str, **body: object) -> dict:
         return json.load(reply)
 
 
+def score(api: str, item: str) -> float:
+    return post(f"{api}/rank", user="u1", items=[item])["results"][0]["score"]
+
+
 def live(api: str, model: Path, store: Path) -> None:
     # 3. A story is published, shown and liked. Each step counts at once.
     post(f"{api}/items", items=[{"item": "new-1", "title": "Inside the new lunar base"}])
-    before = post(f"{api}/rank", user="u1", items=["new-1"])
-    post(f"{api}/impressions", impressions=[{"id": f"s{n}", "user": f"u{n}", "item": "new-1"} for n in range(2, 9)])
-    post(f"{api}/events", events=[{"id": f"s{n}", "user": f"u{n}", "item": "new-1", "label": 1} for n in range(2, 9)])
-    after = post(f"{api}/rank", user="u1", items=["new-1"])
-    print(
-        f"Seven likes moved its score from {before['results'][0]['score']:.2f} to {after['results'][0]['score']:.2f}."
-    )
+    before = score(api, "new-1")
+    shown = [{"id": f"s{n}", "user": f"u{n}", "item": "new-1"} for n in range(2, 9)]
+    post(f"{api}/impressions", impressions=shown)
+    post(f"{api}/events", events=[impression | {"label": 1} for impression in shown])
+    after = score(api, "new-1")
+    print(f"Seven likes moved its score from {before:.2f} to {after:.2f}.")
 
     # 4. Retrain from the store. Saving over the model file swaps it in.
     retrained = dz.fit(store=store)
     retrained.save(model)
-    for _ in range(100):
+    for _ in range(1000):
         if post(f"{api}/rank", user="u1", items=["new-1"])["model"] == retrained.version:
             print(f"Model {retrained.version}, fitted on {retrained.describe()['events']:,} events, has taken over.")
             return
@@ -41,7 +44,9 @@ def live(api: str, model: Path, store: Path) -> None:
 
 
 with tempfile.TemporaryDirectory() as folder:
-    model, store, feed = Path(folder, "feed.dz"), Path(folder, "feed.db"), dz.simulate(10_000)
+    model = Path(folder, "feed.dz")
+    store = Path(folder, "feed.db")
+    feed = dz.simulate(10_000)
 
     # 1. Put the past into a store, and fit from it.
     dz.import_log(feed.events, items=feed.items, store=store)
@@ -51,6 +56,7 @@ with tempfile.TemporaryDirectory() as folder:
     command = [sys.executable, "-m", "dayzero", "serve", model, "--store", store, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            live(re.search(r"http://[\d.:]+", server.stderr.readline())[0] + "/v1", model, store)
+            address = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
+            live(f"{address}/v1", model, store)
         finally:
             server.terminate()

@@ -105,6 +105,7 @@ def nested(depth):
         ("items", {"items": [{"item": "b", "title": "x" * 100_001}]}, "body.items", 'row 1: "title" is not Unicode'),
         ("items", {"items": [{"item": "b", "title": "\ud800"}]}, "body.items", 'row 1: "title" is not Unicode'),
         ("items", {"items": [{"item": "b", "a": {"b": [float("inf")]}}]}, "body.items", '"a.b" is not a finite'),
+        ("items", {"items": [{"item": "b", "\ud800": 1}]}, "body.items", "is not a column name"),
         ("items", {"items": [{"item": "b", "a": [[1]]}]}, "body.items", '"a" must be text'),
         ("items", {"items": [{"item": "b", "a": 2**63}]}, "body.items", '"a" does not fit'),
         ("items", {"items": [{"item": "b", "a": [0] * 8193}]}, "body.items", '"a" has over 8,192 values'),
@@ -125,8 +126,8 @@ def test_a_bad_request_names_its_field_and_stores_nothing(path, body, start, wor
     assert metric(client, "log_position") == before
 
 
-@pytest.mark.parametrize("content", [b"", b"{", b"\xff", b"[]", b"1" * 5000])
-def test_a_body_that_is_no_json_object_is_refused(content, client):
+@pytest.mark.parametrize("content", [b"", b"{", b"\xff", b"[]", b"1" * 5000, rb'{"events": [], "\ud800": 1}'])
+def test_a_malformed_body_is_refused(content, client):
     assert client.post("/v1/events", content=content, headers=JSON).status_code == 422
 
 

@@ -15,7 +15,7 @@ from dayzero.server.dispatch import ReadRoute, WriteRoute
 from dayzero.server.service import Service
 
 _PREFIX = "/v1"
-_NEVER_CONTEXT = schemas.Event.__annotations__.keys() - {"time", "type"}
+_NEVER_CONTEXT = schemas.EventRow.__annotations__.keys() - {"time", "type"}
 
 
 def write_routes(service: Service) -> APIRouter:
@@ -23,26 +23,26 @@ def write_routes(service: Service) -> APIRouter:
     api = APIRouter(prefix=_PREFIX, route_class=WriteRoute, responses=unavailable)
 
     @api.post("/items")
-    def add_items(body: schemas.Items) -> schemas.Count:
+    def add_items(body: schemas.ItemsBody) -> schemas.CountReply:
         """Add items, or replace their features. They can be ranked as soon as this returns."""
         with service.writing() as recommender:
             return {"count": recommender.add_items(body["items"])}
 
     @api.post("/users")
-    def add_users(body: schemas.Users) -> schemas.Count:
+    def add_users(body: schemas.UsersBody) -> schemas.CountReply:
         """Add users' features, or replace them."""
         with service.writing() as recommender:
             return {"count": recommender.add_users(body["users"])}
 
     @api.post("/events")
-    def add_events(body: schemas.Events) -> schemas.Receipt:
+    def add_events(body: schemas.EventsBody) -> schemas.ReceiptReply:
         """Commit actions, likes, skips or ratings, all or none. An `id` that has come before counts once."""
         with service.writing() as recommender:
             receipt = recommender.record(_with_context_columns(body["events"], recommender))
         return {"stored": receipt.stored, "repeated": receipt.repeated}
 
     @api.post("/impressions")
-    def add_impressions(body: schemas.Impressions) -> schemas.Receipt:
+    def add_impressions(body: schemas.ImpressionsBody) -> schemas.ReceiptReply:
         """Commit what was shown. Each becomes a skip unless a like comes within the label window."""
         with service.writing() as recommender:
             receipt = recommender.show(_with_context_columns(body["impressions"], recommender))
@@ -66,8 +66,8 @@ def write_routes(service: Service) -> APIRouter:
 def read_routes(service: Service) -> APIRouter:
     api = APIRouter(prefix=_PREFIX, route_class=ReadRoute)
 
-    @api.post("/rank", response_model=schemas.Results)
-    async def rank(body: schemas.Rank) -> Response:
+    @api.post("/rank", response_model=schemas.ResultsReply)
+    async def rank(body: schemas.RankBody) -> Response:
         """Order candidates, best first. Unknown ones are scored as featureless, and named."""
         recommender = service.current
         # A hop to a thread costs a quarter as much again as the work, so it is made only to wait.
@@ -76,8 +76,8 @@ def read_routes(service: Service) -> APIRouter:
                 return _ranked(recommender, body)
         return await run_in_threadpool(_ranked, recommender, body)
 
-    @api.post("/recommend", response_model=schemas.Results)
-    def recommend(body: schemas.Recommend) -> Response:
+    @api.post("/recommend", response_model=schemas.ResultsReply)
+    def recommend(body: schemas.RecommendBody) -> Response:
         """The best items on offer that the user has not seen."""
         recommender = service.current
         options: dict[str, Any] = dict(body)
@@ -91,8 +91,8 @@ def read_routes(service: Service) -> APIRouter:
             return _reply(recommender.version, "results", found, hints=hints)
         return _reply(recommender.version, "results", found)
 
-    @api.post("/explain", response_model=schemas.Reasons)
-    def explain(body: schemas.Explain) -> Response:
+    @api.post("/explain", response_model=schemas.ReasonsReply)
+    def explain(body: schemas.ExplainBody) -> Response:
         """What moved a score, largest first."""
         recommender = service.current
         return _reply(recommender.version, "reasons", recommender.explain(**body))
@@ -124,7 +124,7 @@ def _with_context_columns(
     return [{**(row.get("context") or {}), **row, "context": None} for row in rows]
 
 
-def _ranked(recommender: DurableRecommender, body: schemas.Rank) -> Response:
+def _ranked(recommender: DurableRecommender, body: schemas.RankBody) -> Response:
     found = recommender.rank(**body)
     return _reply(recommender.version, "results", found, unknown_items=recommender.unknown(body["items"]))
 

@@ -14,7 +14,7 @@ _Name = Annotated[StrictStr, Field(min_length=1, max_length=limits.NAME_CHARACTE
 _Batch = Annotated[list[_Element], Field(max_length=limits.BATCH, fail_fast=True)]
 
 Id = Annotated[_Name | Annotated[int, _64_BITS], Field(union_mode="left_to_right")]
-Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
+IdList = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
 Time = Annotated[
     _Name | Annotated[StrictInt, _64_BITS] | StrictFloat,
     Field(description="ISO 8601 (UTC if it has no zone), or Unix time"),
@@ -32,17 +32,17 @@ NestedRows = Annotated[
 
 
 @_strict
-class Items(TypedDict):
+class ItemsBody(TypedDict):
     items: Annotated[NestedRows, Field(examples=[[{"item": "a1", "title": "A new story"}]])]
 
 
 @_strict
-class Users(TypedDict):
+class UsersBody(TypedDict):
     users: Annotated[NestedRows, Field(examples=[[{"user": "ana", "country": "PT"}]])]
 
 
 @_strict
-class Impression(TypedDict):
+class ImpressionRow(TypedDict):
     user: Id
     item: Id
     time: NotRequired[Time | None]
@@ -51,7 +51,7 @@ class Impression(TypedDict):
 
 
 @_strict
-class Event(Impression):
+class EventRow(ImpressionRow):
     type: NotRequired[Annotated[Id | None, Field(description="What the user did, such as view or purchase")]]
     label: NotRequired[Annotated[int, Field(ge=-1, le=1, description="A model of actions needs none")]]
     rating: NotRequired[float]
@@ -59,78 +59,78 @@ class Event(Impression):
 
 
 @_strict
-class Impressions(TypedDict):
-    impressions: _Batch[Impression]
+class ImpressionsBody(TypedDict):
+    impressions: _Batch[ImpressionRow]
 
 
 @_strict
-class Events(TypedDict):
-    events: _Batch[Event]
+class EventsBody(TypedDict):
+    events: _Batch[EventRow]
 
 
 @_strict
-class Query(TypedDict):
+class QueryBody(TypedDict):
     user: Id
     context: NotRequired[Row | None]
     at: NotRequired[Time | None]
 
 
 @_strict
-class Rank(Query):
-    items: Ids
+class RankBody(QueryBody):
+    items: IdList
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.CANDIDATES)] | None]
 
 
 @_strict
-class Filter(TypedDict, total=False):
+class FilterBody(TypedDict, total=False):
     where: Annotated[Row, Field(description="Category or tags columns, each with a value or a list of values")]
     max_age: Annotated[_Name, Field(examples=["2d"])]
-    exclude: Ids
+    exclude: IdList
 
 
 @_strict
-class Recommend(Query):
+class RecommendBody(QueryBody):
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
-    filter: NotRequired[Filter | None]
+    filter: NotRequired[FilterBody | None]
     explore: NotRequired[Annotated[float, Field(ge=0, le=1)]]
     titles: NotRequired[bool]
 
 
 @_strict
-class Explain(Query):
+class ExplainBody(QueryBody):
     item: Id
 
 
-class Count(TypedDict):
+class CountReply(TypedDict):
     count: int
 
 
-class Receipt(TypedDict):
+class ReceiptReply(TypedDict):
     stored: int
     repeated: int
 
 
-class Result(TypedDict):
+class ResultRow(TypedDict):
     item: str
     score: float
     explored: NotRequired[bool]
     title: NotRequired[str]
 
 
-class Results(TypedDict):
+class ResultsReply(TypedDict):
     model: str
-    results: list[Result]
+    results: list[ResultRow]
     unknown_items: NotRequired[list[str]]
     hints: NotRequired[list[str]]
 
 
-class Reason(TypedDict):
+class ReasonRow(TypedDict):
     reason: str
     item: str | None
     title: str | None
     effect: float
 
 
-class Reasons(TypedDict):
+class ReasonsReply(TypedDict):
     model: str
-    reasons: list[Reason]
+    reasons: list[ReasonRow]
