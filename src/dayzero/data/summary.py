@@ -31,7 +31,7 @@ def summarise(data: Dataset, tally: Tally, features: dict[str, Features], left_o
         "mean_outcome": float(np.float32(tally.total / tally.events)),  # rounded, as threads sum in any order
         "period": [as_datetime(time).isoformat(timespec="seconds") for time in ends],
         "types": {name or "(none)": count for name, count in types},
-        "weights": data.options.weights,
+        "type_weights": data.options.weights,
         "skips": len(data.skips or ()),
         "repeat_share": repeat_share(events) if data.kind == "actions" else None,
         "rows_left_out": events.dropped,
@@ -67,7 +67,7 @@ def _about_rows(summary: dict[str, Any]) -> Iterator[str]:
     if summary["log"] == "actions":
         yield "This is a log of actions, so the model ranks what each user will choose next."
     if summary["types"]:
-        types = (_type_in_words(name, count, summary["weights"]) for name, count in summary["types"].items())
+        types = (_type_in_words(name, count, summary["type_weights"]) for name, count in summary["types"].items())
         yield f"Types: {', '.join(types)}"
     if summary["skips"]:
         yield f"{summary['skips']:,} impressions were ignored. They count as skips."
