@@ -8,6 +8,7 @@ import polars as pl
 from dayzero.base.arrays import Array
 from dayzero.base.tasks import LogKind
 from dayzero.data.entities import Entities
+from dayzero.data.features import readable
 from dayzero.data.kinds import infer_kind
 from dayzero.data.roles import chosen_kind, plain
 from dayzero.data.tally import Tally
@@ -32,6 +33,8 @@ def lifetime_columns(items: Entities, tally: Tally, kind: LogKind) -> dict[str, 
     names = [column.name for column in free if infer_kind(column, table.options.time_format) == "number"]
     if not names:
         return {}
+    if table.lenient:
+        table = readable(table, dict.fromkeys(names, "number"))
     totals = items.ids.to_frame("item").join(tally.items, on="item", how="left", maintain_order="left")
     found = {}
     for name in names:
