@@ -1,5 +1,8 @@
 import json
+import multiprocessing
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -155,3 +158,27 @@ def test_a_log_of_50_rows_gives_a_usable_model():
     events = pl.DataFrame({"user": np.arange(50) % 25, "item": ["good", "bad"] * 25, "time": range(50)})
     rec = dz.fit(events.with_columns(label=pl.col("item") == "good"))
     assert rec.recommend("new")["item"].to_list() == ["good", "bad"]
+
+
+def test_events_with_no_time_happen_now(fitted):
+    rec = fitted()
+    assert len(rec.recommend("u1", max_age="30d"))
+    rec.observe({"user": "x", "item": "a1", "label": 1})
+    assert rec.describe()["newest_event"] > f"{datetime.now(UTC) - timedelta(minutes=10):%Y-%m-%dT%H:%M}"
+    assert rec.recommend("u1", max_age="30d").is_empty()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_an_error_and_does_not_hang(fitted):
+    rec = fitted()
+
+    def child():
+        signal.alarm(60)
+        for write in (rec.observe, rec.add_items):
+            with pytest.raises(dz.DayzeroError, match="forked"):
+                write({"user": "x", "item": "a1", "label": 1})
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    assert process.exitcode == 0

@@ -8,11 +8,13 @@ import pytest
 
 import dayzero as dz
 
+VERSIONS = sorted(folder.name for folder in Path(__file__).parent.glob("v*"))
 
-@pytest.mark.parametrize("version", [1])
+
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name", ["auto", "nlba", "likes-only", "ratings", "store"])
 def test_an_old_file_gives_its_old_scores(version, name, tmp_path):
-    folder = Path(shutil.copytree(Path(__file__).parent / f"v{version}", tmp_path / "old"))
+    folder = Path(shutil.copytree(Path(__file__).parent / version, tmp_path / "old"))
 
     def scores(rec):
         return rec.rank("u1", [f"a{n}" for n in range(1, 13)], at="2040-01-01").sort("item")["score"].to_list()

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
-from dayzero.api import forks
 from dayzero.api.recommender import Recommender
 from dayzero.base.files import PathLike
 from dayzero.base.settings import checked
 from dayzero.bundle import answers
 from dayzero.data.tables import Source
+from dayzero.runtime import forks
 from dayzero.store.replica import LiveSettings, Receipt, Replica, Status
 
 

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import polars as pl
 
-from dayzero.api import forks
 from dayzero.api.backends import Backend, MemoryBackend
 from dayzero.api.batch import recommend_on_ray
 from dayzero.base import model_file
@@ -23,6 +22,7 @@ from dayzero.data.times import Moment, as_datetime, clock, moment
 from dayzero.data.values import as_id, as_ids
 from dayzero.errors import InputError
 from dayzero.ranking.filters import Filter
+from dayzero.runtime import forks
 from dayzero.runtime.cluster import check_cluster
 from dayzero.runtime.temporary import TempFolder
 
@@ -282,8 +282,7 @@ class Recommender:
                 yield pl.concat([listed(user, k) for user in block], rechunk=True)
         else:
             listed("", k)  # so that a bad option is refused here
-            if (time := self._moment(options.get("at"))) != self._shared.bundle.now():
-                options["at"] = as_datetime(time)
+            options = self._options_for_workers(options)
             workers = check_cluster(workers, ray_address)
             shared = self._shared
             yield from recommend_on_ray(shared.bundle, shared.unchanging(), blocks, k, options, workers, ray_address)
@@ -332,9 +331,11 @@ class Recommender:
         """
         if distribution and (self._shared.bundle.rules.outcome != "rating" or events is not None):
             raise InputError("A distribution needs a rating model, and no events: observe them first.")
-        backend = self._writable()
+        forks.refuse_if_forked()
+        # Events are replayed by a copy, and no table may grow while it is made.
+        access = self._shared if events is None else self._shared.changing()
         with TempFolder(temp_dir) as temp:
-            with backend.folding() if keep_events else self._shared.changing() as bundle:
+            with self._backend.folding() if keep_events else access as bundle:
                 asked = predictions.read_pairs(bundle, pairs, temp)
                 later = None if events is None else predictions.later_events(bundle, events, temp)
                 columns = {"prediction": bundle.predict(asked.rows, asked.name, later, in_place=keep_events)}
@@ -460,6 +461,17 @@ class Recommender:
     def __repr__(self) -> str:
         template = "<Recommender {model}: {task}, {known_users:,} users, {live_items:,} live items>"
         return template.format(**self.describe())
+
+    def _options_for_workers(self, options: dict[str, Any]) -> dict[str, Any]:
+        """A worker gets the bundle as it would be saved, so it must be told what a store's clock adds."""
+        bundle = self._shared.bundle
+        options = dict(options)
+        if (time := self._moment(options.get("at"))) != bundle.now():
+            options["at"] = as_datetime(time)
+        if (expiry := answers.expiry(bundle)) is not None:
+            max_age = checked(Filter, {"max_age": options.get("max_age")}).max_age
+            options["max_age"] = expiry if max_age is None else min(max_age, expiry)
+        return options
 
     def _writable(self) -> Backend:
         forks.refuse_if_forked()

@@ -1,6 +1,7 @@
 """Queries by id, answered as tables. None of them changes the bundle."""
 
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,12 @@ def knows(bundle: ModelBundle, user: object) -> bool:
 def count_live(bundle: ModelBundle, items: list[str]) -> int:
     catalogue = bundle.catalogue
     return int(catalogue.item_metadata.live[np.unique(catalogue.items.find(items))].sum())
+
+
+def expiry(bundle: ModelBundle) -> timedelta | None:
+    """The age past which items are not offered."""
+    age = bundle.catalogue.item_metadata.expire_after
+    return None if age is None else timedelta(microseconds=age)
 
 
 def expired(bundle: ModelBundle, items: list[str]) -> list[str]:

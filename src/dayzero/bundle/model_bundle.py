@@ -173,6 +173,7 @@ class ModelBundle:
         later = own[:0] if until is None else own[digest.keys.time[own] > until]
         history = digest.keys.take(later[np.argsort(digest.keys.known_at[later], kind="stable")])
         if 0 < len(later) == len(own) and np.isin(self.catalogue.seen.of(row), history.item).all():
+            self.model.set_users(np.array([row], np.int32), Tokens.blank(1, len(self.features("user").slots())))
             return
 
         self.model.forget(row)

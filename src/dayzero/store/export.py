@@ -28,6 +28,8 @@ from dayzero.store.log import Store
 from dayzero.store.records import EVENT_KINDS, Record
 from dayzero.store.twins import FileEvents
 
+_SHOWN = "shown"
+"""Marks the events that are the outcome of an impression in the store."""
 _MOST_MISSING = 0.1  # of all the events that a store is known to have had or lacked
 
 
@@ -58,7 +60,7 @@ def read_with_store(
         has_imported_items = bool(store.reader.query("SELECT 1 FROM dayzero_imported WHERE role = 'item' LIMIT 1"))
 
     training = _settled(TrainingLog(whole, options, given.notes if given else []))
-    training = joined_if_funnel(training)  # a view and its purchase may have been stored as two events
+    training = _with_steps_joined(training)
     item_table = _entities("item", items, training, listings, store.name)
     user_table = _entities("user", users, training, listings, store.name)
     origin = Origin(
@@ -87,7 +89,7 @@ def _read_log(store: Store, position: int, options: DataOptions, files: FileEven
         return conversion.as_events(records, store.task, store.name, options.context)
 
     listings = Listings()
-    frames = [as_events([]).frame]
+    frames = [as_events([]).frame.with_columns(pl.Series(_SHOWN, [], pl.Boolean))]
     for page in log.pages(store.reader, 0, f"number <= {position}"):
         listings.read(page)
         records = [record for record in page if record.kind in EVENT_KINDS]
@@ -95,7 +97,9 @@ def _read_log(store: Store, position: int, options: DataOptions, files: FileEven
         if files:
             files.strike_off(records, events)
         is_corrected = [0 < (record.refers or 0) <= position for record in records]
-        frames.append(events.frame.filter(~pl.Series(is_corrected, dtype=pl.Boolean)))
+        was_shown = [record.kind == "correction" or record.impression is not None for record in records]
+        frame = events.frame.with_columns(pl.Series(_SHOWN, was_shown, pl.Boolean))
+        frames.append(frame.filter(~pl.Series(is_corrected, dtype=pl.Boolean)))
     was_joined = pl.col("known_at") > pl.col("time")
     rows = pl.concat(frames, how="diagonal").with_columns(pl.lit(True).alias(STORED), was_joined.alias(funnel.JOINED))
     return replace(as_events([]), rows=rows), listings
@@ -140,6 +144,18 @@ def _settled(training: TrainingLog) -> TrainingLog:
     if events.has_types:
         events = replace(events, understood={"type": "type"} | events.understood)
     return TrainingLog(events, options, notes)
+
+
+def _with_steps_joined(training: TrainingLog) -> TrainingLog:
+    """A view and its purchase may have been stored as two events. The store has settled its own impressions."""
+    is_shown = pl.col(_SHOWN).fill_null(False)
+    whole = training.events.frame
+    loose = replace(training.events, rows=whole.filter(~is_shown))
+    if loose:
+        training = joined_if_funnel(training._replace(events=loose))
+        if len(training.events) < len(loose):
+            whole = pl.concat([training.events.frame, whole.filter(is_shown)], how="diagonal")
+    return training._replace(events=replace(loose, rows=whole.drop(_SHOWN)))
 
 
 def _entities(

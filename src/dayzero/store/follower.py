@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dayzero.base import model_file
@@ -16,6 +16,7 @@ from dayzero.store import log, served, snapshots
 from dayzero.store.drift import Drift
 from dayzero.store.folding import RecordFolder
 from dayzero.store.log import SLOW_SECONDS, Store
+from dayzero.store.records import Record
 from dayzero.store.served import ServedModel
 
 logger = logging.getLogger(__name__)
@@ -41,10 +42,15 @@ class Follower:
         """How many records a restart would replay."""
         return max(self.shared.bundle.position - self.saved_at, 0)
 
-    def follow(self) -> None:
-        """Fold every record that has been committed."""
+    def follow(self, own: Sequence[Record] = ()) -> None:
+        """Fold every record that has been committed, or just this process's `own` latest ones if they come next."""
         with self._following:
-            if not _fold_all(self.store, self.shared, self.served.attached, self.drift):
+            bundle = self.shared.bundle
+            folder = RecordFolder(self.shared, self.served.attached, self.drift)
+            comes_next = own and own[0].number == bundle.position + 1
+            if comes_next and log.holds(self.store.reader, bundle.position, bundle.stamp):
+                folder.fold(own)
+            elif not _fold_all(self.store, bundle, folder):
                 self._rebuild()
 
     def paused(self) -> contextlib.AbstractContextManager[object]:
@@ -79,7 +85,7 @@ class Follower:
     def _caught_up(self, fingerprint: str, bundle: ModelBundle) -> ModelBundle:
         """The state at the end of the log, from a bundle that was just read from the model file."""
         store = self.store
-        if bundle.store != store.id or log.page_after(store.reader, bundle.position, bundle.stamp, size=0) is None:
+        if bundle.store != store.id or not log.holds(store.reader, bundle.position, bundle.stamp):
             bundle.meet_store(store.id)
         attached = served.attached_at(store.reader, fingerprint)
         self.served = ServedModel(fingerprint, attached, bundle.kind, bundle.summary["events"], bundle.newest)
@@ -91,7 +97,7 @@ class Follower:
         bundle = snapshots.restore(store, fingerprint, bundle.position) or bundle
         self.saved_at = bundle.position
         self._prepare(bundle)
-        if not _fold_all(store, SharedBundle(bundle), self.served.attached):
+        if not _fold_all(store, bundle, RecordFolder(SharedBundle(bundle), self.served.attached)):
             raise StoreError(f"The store {store.name} was restored while it was being read.")
         return bundle
 
@@ -111,10 +117,8 @@ def _load(path: PathLike) -> tuple[str, ModelBundle]:
     return file.fingerprint, ModelBundle.unpack(*file.contents)
 
 
-def _fold_all(store: Store, shared: SharedBundle, attached: int, drift: Drift | None = None) -> bool:
+def _fold_all(store: Store, bundle: ModelBundle, folder: RecordFolder) -> bool:
     """False if the log no longer holds the last record that was folded."""
-    bundle = shared.bundle
-    folder = RecordFolder(shared, attached, drift)
     while page := log.page_after(store.reader, bundle.position, bundle.stamp):
         folder.fold(page)
         if len(page) < log.PAGE:

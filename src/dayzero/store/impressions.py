@@ -47,8 +47,8 @@ def close_due(database: Database, now: int) -> None:
     _shut(database, due)
 
 
-def record_events(database: Database, events: Sequence[Record], now: int) -> int:
-    """Append the events that are new, each as the outcome of its impression if it has one. Returns how many."""
+def record_events(database: Database, events: Sequence[Record], now: int) -> list[Record]:
+    """Append the events that are new, each as the outcome of its impression if it has one. Returns their records."""
     events = repeats.new_events(database, events)
     impressions = _impression_of_each(events, _waiting(database, events))
     first_number = log.last_number(database) + 1 if impressions else 0
@@ -68,9 +68,8 @@ def record_events(database: Database, events: Sequence[Record], now: int) -> int
             number = first_number + len(records)
             database.query("UPDATE dayzero_log SET refers = $1 WHERE number = $2", number, shown.number)
             records.append(outcome._replace(kind="correction"))
-    log.append(database, records)
     _shut(database, closed)
-    return len(records)
+    return log.append(database, records)
 
 
 def _has_lapsed(shown: Record) -> bool:

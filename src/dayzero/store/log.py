@@ -121,12 +121,14 @@ def last_number(database: Database) -> int:
     return number or 0
 
 
-def append(database: Database, records: Sequence[Record]) -> None:
+def append(database: Database, records: Sequence[Record]) -> list[Record]:
     """Within a transaction. Each record gets the next number, and a stamp that no other history would give it."""
-    if records:
-        stamp = secrets.randbits(_STAMP_BITS)
-        numbered = enumerate(records, last_number(database) + 1)
-        database.insert("dayzero_log", Record._fields, (record.placed(stamp, number) for number, record in numbered))
+    if not records:
+        return []
+    stamp = secrets.randbits(_STAMP_BITS)
+    placed = [record.placed(stamp, number) for number, record in enumerate(records, last_number(database) + 1)]
+    database.insert("dayzero_log", Record._fields, placed)
+    return placed
 
 
 def select(database: Database, where: str, *values: object) -> list[Record]:
@@ -147,6 +149,10 @@ def page_after(database: Database, position: int, stamp: int | None, size: int =
     if page and page[0].number == position:
         return page[1:] if page[0].stamp == stamp else None
     return page if page and stamp is None else None  # format 1 had no stamps, and left gaps where it forgot
+
+
+def holds(database: Database, position: int, stamp: int | None) -> bool:
+    return page_after(database, position, stamp, size=0) is not None
 
 
 def of_users(database: Database, users: list[str], start: int, stop: int, where: str = "TRUE") -> list[Record]:

@@ -1,6 +1,6 @@
 """The log's records."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 import xxhash
@@ -34,9 +34,9 @@ class Record(NamedTuple):
     stamp: int | None = None
     number: int = 0
 
-    def placed(self, stamp: int, number: int) -> tuple[Any, ...]:
-        """The fields, with these two last. Far quicker than `_replace`."""
-        return *self[:-2], stamp, number
+    def placed(self, stamp: int, number: int) -> "Record":
+        """With these two fields, which come last. Far quicker than `_replace`."""
+        return tuple.__new__(Record, (*self[:-2], stamp, number))
 
     @property
     def name(self) -> str:

@@ -1,7 +1,9 @@
 """One process's share of a store: each change is committed there, and then folded like anyone else's."""
 
 import contextlib
+import functools
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple, NoReturn
@@ -18,6 +20,7 @@ from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import clock
 from dayzero.data.values import as_text
 from dayzero.errors import InputError, StoreError
+from dayzero.runtime import forks
 from dayzero.store import conversion, erasure, impressions, log, snapshots
 from dayzero.store.follower import Follower
 from dayzero.store.records import SEPARATOR, Record, storable
@@ -61,20 +64,13 @@ class Status(NamedTuple):
 class Replica:
     def __init__(self, path: PathLike, location: PathLike, settings: LiveSettings, warm: bool) -> None:
         self._settings = settings
-        self._warm = warm
-        self.follower = Follower(path, location, self._prepare)
+        self.follower = Follower(path, location, functools.partial(_prepare, settings, warm))
         self.shared = self.follower.shared
         self._store = self.follower.store
         self._upkeep = Upkeep(self.follower, settings.snapshot_every)
 
-    def _prepare(self, bundle: ModelBundle) -> None:
-        if self._settings.expire_after is not None:
-            bundle.expire_after(microseconds(self._settings.expire_after))
-        bundle.features("item").load_encoder()  # now, or an item would be committed that could not be folded
-        if self._warm:
-            bundle.warm_up()
-
     def moment(self, at: int | None) -> int:
+        forks.refuse_if_forked()  # the child has no thread to follow the store, so its answers would go stale
         bundle = self.shared.bundle
         if at is None and not bundle.keeps_time:
             return 0
@@ -105,8 +101,8 @@ class Replica:
         events = self._as_records(table)
         with self._store.writing() as database:
             stored = impressions.record_events(database, events, clock())
-        self._settle()
-        return Receipt(stored, len(events) - stored)
+        self._settle(stored)
+        return Receipt(len(stored), len(events) - len(stored))
 
     def show(self, source: Source) -> Receipt:
         bundle = self.shared.bundle
@@ -133,7 +129,7 @@ class Replica:
         self._settle()
         self.follower.note_snapshots()
         if not self._store.scrub(SCRUB_SECONDS):
-            self._upkeep.needs_scrub = True
+            self._upkeep.scrub_later()
             raise StoreError(
                 f"The user was erased, but another program is reading {self._store.name}, so their rows are still in "
                 "its -wal file. They go as soon as it has finished. Ask again to be sure."
@@ -157,12 +153,11 @@ class Replica:
 
     def close(self, snapshot: bool) -> None:
         self._upkeep.stop()
-        with contextlib.suppress(StoreError):
+        with self._store, contextlib.suppress(StoreError):
             self.follower.mark_seen(0)
             if snapshot:
                 self.follower.follow()
                 self.follower.snapshot()
-        self._store.close()
 
     def _as_records(self, table: Table) -> list[Record]:
         if not len(table.frame):
@@ -180,13 +175,22 @@ class Replica:
 
     def _append(self, records: list[Record]) -> None:
         with self._store.writing() as database:
-            log.append(database, records)
-        self._settle()
+            stored = log.append(database, records)
+        self._settle(stored)
 
-    def _settle(self) -> None:
+    def _settle(self, stored: Sequence[Record] = ()) -> None:
         """After a commit. If the store fails now the write still stands, and the background thread will fold it."""
         with contextlib.suppress(StoreError):
-            self.follower.follow()
+            self.follower.follow(stored)
+
+
+def _prepare(settings: LiveSettings, warm: bool, bundle: ModelBundle) -> None:
+    """Not a method, as that would make a cycle, and a model that was swapped out must be freed at once."""
+    if settings.expire_after is not None:
+        bundle.expire_after(microseconds(settings.expire_after))
+    bundle.features("item").load_encoder()  # now, or an item would be committed that could not be folded
+    if warm:
+        bundle.warm_up()
 
 
 def _deletion(items: list[str]) -> list[Record]:

@@ -77,7 +77,7 @@ def restore(store: Store, model: str, after: int) -> ModelBundle | None:
                 file.write(rows[0][0])
         with contextlib.suppress(ModelFileError):
             bundle = ModelBundle.unpack(*model_file.read(path).contents)
-            if log.page_after(store.reader, bundle.position, bundle.stamp, size=0) is not None:
+            if log.holds(store.reader, bundle.position, bundle.stamp):
                 return bundle
     logger.warning(f"A snapshot in {store.name} cannot be used, so the log is replayed instead.")
     with contextlib.suppress(StoreError), store.writing() as database:

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from dayzero.store.database import WAIT_SECONDS, Database
 
+_CHECKPOINT_SECONDS = 0.1
 _SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;   -- sync the write-ahead log at each commit
@@ -45,10 +47,15 @@ class SQLite(Database):
             connection.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows)
 
     def scrub(self, wait: float) -> bool:
-        with self._turn(WAIT_SECONDS):
-            self._wait_at_most(wait)
-            ((blocked, _, _),) = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
-        return not blocked
+        """In short tries, as a checkpoint keeps writers out while it waits, and does not wait for another's."""
+        deadline = time.monotonic() + wait
+        while True:
+            with self._turn(WAIT_SECONDS):
+                self._wait_at_most(min(wait, _CHECKPOINT_SECONDS))
+                ((blocked, _, _),) = self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            if not blocked or time.monotonic() >= deadline:
+                return not blocked
+            time.sleep(_CHECKPOINT_SECONDS)
 
     @contextlib.contextmanager
     def transaction(self, wait: float) -> Iterator[None]:
@@ -84,6 +91,7 @@ class SQLite(Database):
         self.query("BEGIN IMMEDIATE")
 
     def _wait_at_most(self, seconds: float) -> None:
+        """Rounded, so that the statement is cached."""
         self.query(f"PRAGMA busy_timeout = {round(seconds, 1) * 1000:.0f}")
 
     def _execute(self, connection: Any, sql: str, values: Sequence[Any]) -> Any:

@@ -21,12 +21,16 @@ class Upkeep:
         self._store = follower.store
         self._snapshot_every = snapshot_every
         self.is_failing = False
-        self.needs_scrub = True  # an earlier process may have ended before it could
+        self._scrubs_asked = 1  # an earlier process may have ended before it could
+        self._scrubs_done = 0
         self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
         self._next_snapshot = 0.0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="dayzero-store", daemon=True)
         self._thread.start()
+
+    def scrub_later(self) -> None:
+        self._scrubs_asked += 1
 
     def stop(self) -> None:
         self._stopping.set()
@@ -41,25 +45,24 @@ class Upkeep:
                     logger.warning(f"{error} Ranking goes on.", exc_info=not isinstance(error, DayzeroError))
                 self.is_failing = True
             else:
-                if self.is_failing:
+                if self.is_failing and self._store.is_writable:
                     logger.info(f"The store {self._store.name} is back.")
-                self.is_failing = False
+                    self.is_failing = False
 
     def _chores(self) -> None:
         follower = self._follower
         follower.follow()
-        if time.monotonic() >= self._next_heartbeat or not self._store.is_writable:
+        if time.monotonic() >= self._next_heartbeat:
+            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
             follower.mark_seen(clock())
             follower.note_snapshots()
-            self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
         while impressions.any_due(self._store.reader, clock()) and not self._stopping.is_set():
             with self._store.writing() as database:
                 impressions.close_due(database, clock())
             follower.follow()
-        if self.needs_scrub:
-            self.needs_scrub = False  # first, as another thread may ask again meanwhile
-            if not self._store.scrub(wait=0):
-                self.needs_scrub = True
+        asked = self._scrubs_asked
+        if asked > self._scrubs_done and self._store.scrub(wait=0):
+            self._scrubs_done = asked
         self._snapshot_if_due()
 
     def _snapshot_if_due(self) -> None:

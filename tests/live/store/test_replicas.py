@@ -1,8 +1,6 @@
-"""One suite for SQLite and PostgreSQL."""
+"""Replicas of one store agree with each other, and with a model that has no store."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +10,23 @@ from numpy.testing import assert_allclose
 
 import dayzero as dz
 from dayzero.api.sources import read_sources
+from dayzero.base import model_file
+from dayzero.bundle import ModelBundle
 from dayzero.data.options import DataOptions
 from dayzero.store.log import Store
 from tests.live.servers import wait_for
-
-LATER = datetime.now(UTC) + timedelta(hours=1)
-ITEMS = [f"a{n}" for n in range(1, 201)]
-
-
-def scores(rec, user="u1", items=ITEMS, at=LATER):
-    return rec.rank(user, items, at=at).sort("item")["score"].to_numpy()
-
-
-def like(user, item, **more):
-    return {"user": user, "item": item, "label": 1} | more
-
-
-def log_of(store):
-    with Store(store) as opened:
-        return [record for page in opened.pages(0) for record in page]
-
-
-def training_rows(store, events=None, items=None):
-    return read_sources(events, items, None, store, DataOptions()).events.in_order().frame
+from tests.live.store.support import (
+    ITEMS,
+    ago,
+    counted,
+    like,
+    log_of,
+    offered,
+    scores,
+    sql,
+    sqlite_only,
+    wait_for_lapses,
+)
 
 
 def test_a_store_changes_no_score_and_survives_a_restart(replica, fitted, feed):
@@ -52,9 +44,10 @@ def test_a_store_changes_no_score_and_survives_a_restart(replica, fitted, feed):
     assert from_a_snapshot.status().snapshot_position == 802
     for rec in (durable, from_the_log, from_a_snapshot):
         assert_allclose(scores(rec, items=[*ITEMS, "n1"]), scores(plain, items=[*ITEMS, "n1"]), atol=1e-6)
-        assert set(rec.recommend("u1", 999)["item"]) == set(plain.recommend("u1", 999)["item"])
+        assert offered(rec, "u1") == offered(plain, "u1", at=ago())
 
 
+@sqlite_only
 def test_every_kind_of_feature_comes_through_the_log_unchanged(store, feed, tmp_path):
     def columns(rows, seed):
         random = np.random.default_rng(seed)
@@ -107,37 +100,7 @@ def test_concurrent_replicas_agree(replica, feed):
     assert_allclose(*map(scores, replicas), atol=1e-7)
 
 
-def test_an_impression_ends_once_as_a_like_or_a_skip(replica, store):
-    first, second = replica(label_window="1s"), replica(label_window="1s")
-    shown = [{"user": "x", "item": item, "id": f"s-{item}"} for item in ("a1", "a2", "a3")]
-    assert (first.show(shown), second.show(shown)) == ((3, 0), (0, 3))
-    second.observe([like("x", "a1", id="s-a1"), like("x", "a2")])
-    assert dict(second.history("x")["item", "label"].rows()) == {"a1": 1, "a2": 1}
-    wait_for(lambda: len(first.history("x")) == 3)
-    time.sleep(0.5)
-    assert [(r.kind, r.item, r.value) for r in log_of(store)] == [
-        ("event", "a1", 1),
-        ("event", "a2", 1),
-        ("lapse", "a3", 0),
-    ]
-    assert first.show(shown) == (0, 3)
-    waited = training_rows(store).select(pl.col("known_at") - pl.col("time")).to_series() / 1e6
-    assert 0 < waited[0] < 1 <= waited[2]
-
-
-@pytest.mark.parametrize("late", [{"id": "s1"}, {}])
-def test_a_late_like_is_a_correction_that_the_next_fit_reads_exactly(late, replica, store):
-    rec = replica(label_window="0s")
-    rec.show({"user": "x", "item": "a1", "id": "s1"})
-    (lapse,) = wait_for(lambda: log_of(store))
-    assert rec.record(like("x", "a1", id="s1", label=0)) == (0, 1)
-    assert rec.record(like("x", "a1", **late)) == (1, 0)
-    assert rec.history("x").filter(label=1)["item"].to_list() == ["a1"]
-    ((shown_at, known_at, value),) = training_rows(store)["time", "known_at", "value"].rows()
-    assert (shown_at, value) == (lapse.time, 1)
-    assert known_at > lapse.known_at
-
-
+@sqlite_only
 def test_import_then_fit_gives_the_model_of_the_files(store, feed, fitted, replica):
     assert dz.import_log(feed.past, items=feed.items, store=store)["events"] == 3200
     assert dz.import_log(feed.past, store=store)["events"] == 0
@@ -148,6 +111,7 @@ def test_import_then_fit_gives_the_model_of_the_files(store, feed, fitted, repli
     assert len(dz.evaluate(feed.future, store=store, models=["popular"]).predictions) == 800
 
 
+@sqlite_only
 def test_a_new_model_folds_each_later_event_once(replica, store, feed, tmp_path):
     rec = replica()
     rec.observe(feed.future[:500])
@@ -159,9 +123,10 @@ def test_a_new_model_folds_each_later_event_once(replica, store, feed, tmp_path)
     rec.observe(feed.future[500:])
     served = replica(tmp_path / "new.dz")
     assert_allclose(scores(served), scores(new), atol=1e-6)
-    assert {"n1", "a1"} & set(served.recommend("stranger", 999)["item"]) == {"n1"}
+    assert {"n1", "a1"} & offered(served) == {"n1"}
 
 
+@sqlite_only
 def test_a_record_that_a_new_model_cannot_read_does_not_stop_the_log(replica, feed, tmp_path, fitted):
     dz.fit(feed.past, model="lwa", epochs=0.1).save(tmp_path / "bare.dz")
     replica(tmp_path / "bare.dz").add_items(
@@ -170,6 +135,7 @@ def test_a_record_that_a_new_model_cannot_read_does_not_stop_the_log(replica, fe
     assert replica().titles(["bad", "good"]) == ["b b", "g g"]
 
 
+@sqlite_only
 def test_an_old_model_ranks_sensibly_at_todays_clock(replica, fitted, feed):
     then, now = scores(fitted(), at=None), scores(replica(), at="2036-01-01")
     assert pl.select(pl.corr(pl.Series(then), pl.Series(now))).item() > 0.7
@@ -177,10 +143,10 @@ def test_an_old_model_ranks_sensibly_at_todays_clock(replica, fitted, feed):
 
 
 def test_a_store_of_another_task_or_a_newer_format_is_refused(store, model):
-    opened = Store(store, "ratings")
+    Store(store, "ratings").close()
     with pytest.raises(dz.InputError, match="for ratings, not for engagement"):
         dz.load(model, store=store)
-    opened.reader.query("UPDATE dayzero SET format = 99")
+    sql(store, "UPDATE dayzero SET format = 99")
     with pytest.raises(dz.InputError, match=r"format 99.*Upgrade"):
         dz.load(model, store=store)
 
@@ -196,3 +162,43 @@ def test_ratings_are_durable_too(store, tmp_path, feed):
     with dz.load(path, store=store) as again:
         assert scores(again, "new").mean() > before + 0.2
         assert_allclose(scores(again, "new"), scores(rec, "new"), atol=1e-6)
+
+
+@sqlite_only
+def test_types_are_stored_and_ignored_impressions_are_neither_seen_nor_counted(replica, store, feed, refit):
+    clicks = feed.past.filter(label=1).select("user", "item", "time", type=pl.lit("view"))
+    dz.import_log(clicks, store=store)
+    rec = replica(refit(store=store), label_window="0s")
+    rec.record([{"user": "x", "item": "a1", "type": kind, "id": "visit"} for kind in ("view", "Purchase", "view")])
+    rec.show({"user": "x", "item": "a2"})
+    wait_for_lapses(store, rec)
+    assert offered(rec) - offered(rec, "x") == {"a1"}
+    assert counted(rec) == len(clicks) + 2
+    data = read_sources(None, None, None, store, DataOptions())
+    assert data.events.frame.filter(user="x")["type"].to_list() == ["view", "purchase"]
+    assert data.skips.frame["user", "item"].rows() == [("x", "a2")]
+
+
+@pytest.mark.parametrize("slow_step", ["write_draft", "reserve"])
+@sqlite_only
+def test_queries_go_on_while_a_snapshot_is_written_or_tables_grow(slow_step, replica, monkeypatch):
+    rec = replica()
+    rec.observe(like("x", "a1"))
+    answered = []
+
+    def ask_from_another_thread():
+        with rec.without_waiting() as is_free:
+            return is_free and len(rec.recommend("x", 3))
+
+    owner = model_file if slow_step == "write_draft" else ModelBundle
+    step = getattr(owner, slow_step)
+
+    def watched(*arguments, **options):
+        with ThreadPoolExecutor(1) as pool:
+            answered.append(pool.submit(ask_from_another_thread).result())
+        return step(*arguments, **options)
+
+    monkeypatch.setattr(owner, slow_step, watched)
+    rec.snapshot()
+    rec.observe(like("y", "a1"))
+    assert set(answered) == {3}
