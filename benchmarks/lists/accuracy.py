@@ -34,8 +34,7 @@ def row(name: str, runs: list[dict[str, float]], note: str) -> list[str]:
 
 
 def product_row(task: Task, seeds: int) -> list[str]:
-    runs = [product.run(task, seed=seed) for seed in range(seeds)]
-    figures = [task.figures(run.lists) for run in runs]
+    figures = [task.figures(product.run(task, seed)) for seed in range(seeds)]
     by_seed = ", ".join(f"{each['nDCG']:.4f}" for each in figures)
     return row("dayzero", figures, f"nDCG by seed: {by_seed}")
 

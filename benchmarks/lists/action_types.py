@@ -32,7 +32,7 @@ def main() -> None:
 
         rows = []
         for label, variant in (("with", task), ("without", replace(task, events=task.events.drop("type")))):
-            ranks = np.array([task.ranks(product.run(variant, seed=seed).lists) for seed in range(arguments.seeds)])
+            ranks = np.array([task.ranks(product.run(variant, seed)) for seed in range(arguments.seeds)])
             for name, keep in groups.items():
                 ndcg = np.mean(1 / np.log2(1 + ranks[:, keep]))
                 recall = np.isfinite(ranks[:, keep]).mean()

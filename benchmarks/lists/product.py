@@ -1,22 +1,13 @@
 """dayzero on a task, as a site would run it. It uses only the public interface, so it also runs an older release."""
 
-import time
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 import dayzero as dz
 from benchmarks.lists.tasks import TOP, Lists, Task
-
-
-class Run(NamedTuple):
-    lists: Lists
-    fit_seconds: float
-    recommend_seconds: float
-    """The median, in CPU time."""
 
 
 def fit(task: Task, **options: Any) -> dz.Recommender:
@@ -46,17 +37,11 @@ def replay(task: Task, recommender: dz.Recommender) -> Iterator[tuple[str, datet
         yield query
 
 
-def run(task: Task, **options: Any) -> Run:
-    started = time.process_time()
-    recommender = fit(task, **options)
-    fit_seconds = time.process_time() - started
-
+def lists(task: Task, recommender: dz.Recommender) -> Lists:
     rules = {"repeats": True} if task.repeats else {}
-    lists = []
-    waits = []
-    for user, at in replay(task, recommender):
-        started = time.process_time()
-        found = recommender.recommend(user, TOP, at=at, **rules)
-        waits.append(time.process_time() - started)
-        lists.append(found["item"].to_list())
-    return Run(lists, fit_seconds, float(np.median(waits)))
+    found = (recommender.recommend(user, TOP, at=at, **rules) for user, at in replay(task, recommender))
+    return [each["item"].to_list() for each in found]
+
+
+def run(task: Task, seed: int) -> Lists:
+    return lists(task, fit(task, seed=seed))

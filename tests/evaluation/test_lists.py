@@ -138,3 +138,13 @@ def test_each_type_is_reported_and_only_positive_weights_are_targets(monkeypatch
     assert by_type["buy"]["value"] == pytest.approx(buys["hit"].mean())
     assert "each of 40 actions" in report.protocol
     assert "Recall@10 by type" in str(report)
+
+
+def test_items_that_a_store_has_deleted_since_can_be_hit(tmp_path):
+    store = tmp_path / "feed.db"
+    dz.import_log(actions(), store=store, likes_only=True)
+    expected = dz.evaluate(store=store, **QUICK).metrics["popular"]["recall@10"]
+    dz.fit(store=store, model="popular", likes_only=True, output=tmp_path / "model.dz")
+    with dz.load(tmp_path / "model.dz", store=store) as live:
+        assert live.remove_items(range(30)) == 30
+    assert dz.evaluate(store=store, **QUICK).metrics["popular"]["recall@10"] == expected

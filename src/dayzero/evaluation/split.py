@@ -90,6 +90,8 @@ def at_time(data: Dataset, cut: int) -> Split:
 
     before = f"before {when}" if events.has_times else "before the test"
     known = replace(known, events=replace(known.events, name=f"{events.name} {before}"))
+    # An item that a store has deleted since may have been on offer during the test.
+    known = replace(known, origin=replace(data.origin.detached(), removed=[]))
     later = _joined(events, data.skips).filter(pl.col("known_at") >= cut).in_order()
     protocol = (
         f"Fitted on {len(known.events):,} events known {before}. "
