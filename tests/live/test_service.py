@@ -1,7 +1,9 @@
 """Swapping models, and which store a model is served with."""
 
+import gc
 import shutil
 import threading
+import weakref
 
 import pytest
 
@@ -83,3 +85,16 @@ def test_a_new_file_name_does_not_bring_a_forgotten_user_back(model, fitted, tmp
     other.forget("u1")
     other.save(tmp_path / "other.dz")
     assert default_store(tmp_path / "other.dz") == tmp_path / "other.dz.db"
+
+
+def test_a_swap_frees_the_old_model_without_the_collector(model):
+    """The server freezes all that it has at the start, so a model that is part of a cycle would stay for good."""
+    with client_of(model) as client:
+        old = weakref.ref(client.service.current._shared.bundle)
+        gc.disable()
+        try:
+            dz.load(model).save(model)
+            wait_for(lambda: client.service.swaps["done"])
+            wait_for(lambda: old() is None, seconds=10)
+        finally:
+            gc.enable()
