@@ -137,3 +137,29 @@ def test_divergence_is_a_clear_stop(feed):
 def test_training_stops_early_on_noise(feed):
     noise = feed.events.with_columns(pl.col("label").shuffle(0))
     assert len(dz.fit(noise, items=feed.items, epochs=100).describe()["validation_loss"]) < 10
+
+
+def test_position_does_not_pass_for_quality():
+    """The later half of the items are twice as good, but nine times in ten they are shown low."""
+    random = np.random.default_rng(0)
+    rows = 6000
+    item = random.integers(120, size=rows)
+    is_good = item >= 60
+    habit = np.where(is_good, random.integers(6, 11, rows), random.integers(1, 4, rows))
+    position = np.where(random.random(rows) < 0.9, habit, random.integers(1, 11, rows))
+    label = random.random(rows) < 0.45 * (1 + is_good) * position**-0.75
+    assert label[is_good].mean() < label[~is_good].mean()
+
+    events = {"user": random.integers(100, size=rows), "item": item, "time": range(rows), "label": label}
+    rec = dz.fit(events | {"position": position}, context=["position"])
+    lists = [rec.recommend(user, context={"position": 1}) for user in range(20)]
+    assert (pl.concat(lists)["item"].cast(int) >= 60).mean() >= 0.9
+
+
+def test_a_context_of_rare_values_does_not_give_away_the_labels():
+    """Were each visit given a weight from its own three rows, the validation loss would fall far below a coin's."""
+    random = np.random.default_rng(0)
+    row = np.arange(3000)
+    events = {"user": row % 50, "item": row % 31, "time": row, "label": random.random(3000) < 0.5, "visit_id": row // 3}
+    losses = dz.fit(events, context=["visit_id"], epochs=1).describe()["validation_loss"]
+    assert min(losses) > 0.98 * np.log(2)

@@ -89,7 +89,7 @@ def _ratings(name: str, **options: Any) -> ModelSpec:
 
 
 SPECS = (
-    _network("auto", Architecture(("counts", "history", "learners"), ALL_FEATURES, head="auto")),
+    _network("auto", Architecture(("counts", "history", "learners", "contexts"), ALL_FEATURES, head="auto")),
     _network("lwa", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="lwa")),
     _network("lwa-star", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="lwa-star")),
     _network("nlba", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="nlba")),

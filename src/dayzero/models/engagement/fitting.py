@@ -15,6 +15,7 @@ from dayzero.models.engagement.settings import EngagementSettings
 from dayzero.models.engagement.single_feature import SingleFeature
 from dayzero.models.engagement.state.empty import empty_tables
 from dayzero.models.engagement.state.state import State
+from dayzero.models.engagement.training.context_weights import fit_context_weights
 from dayzero.models.engagement.training.problem import problem_in, problem_of
 from dayzero.models.engagement.training.replay import TrainingReplay
 from dayzero.models.engagement.trees import Trees
@@ -83,6 +84,8 @@ def start(
         likes_only=inputs.likes_only,
     )
     tables = empty_tables(architecture.parts, settings, inputs.size, inputs.likes_only, inputs.item_slots, user_slots)
+    if "contexts" in architecture.parts:
+        tables = tables._replace(context_weights=fit_context_weights(inputs))
     state = State(tables, architecture.parts, architecture.features, settings.history)
     # Spare rows take no memory until they are used, and the first newcomer then need not copy every table.
     state.resize(users * 3 // 2, items * 3 // 2)

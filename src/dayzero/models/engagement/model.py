@@ -115,7 +115,8 @@ class EngagementModel:
     def _logits(self, queries: Queries, features: StateFeatures) -> Floats:
         user_tokens = self._user_tokens.take(queries.user)
         inputs = HeadInputs.of(queries.user, queries.item, features, user_tokens, Bag.of(queries.context))
-        return self.predictor.logits(self._vectors, inputs)
+        logits = self.predictor.logits(self._vectors, inputs)
+        return self.state.with_context(logits, queries.context)
 
     def scorer(self, query: Query) -> Scorer:
         return _ShortlistScorer(self, query)

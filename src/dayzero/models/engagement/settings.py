@@ -6,10 +6,6 @@ from pydantic import Field
 
 from dayzero.base.settings import Duration, Settings
 
-PAPER_MODELS = ("lwa", "lwa-star", "nlba")
-NETWORKS = ("auto", *PAPER_MODELS, "base", "mf", "mf-deep")
-MODELS = (*NETWORKS, "popular", "user-rate", "trees")
-
 
 class EngagementSettings(Settings):
     history: int = Field(32, ge=1, le=512)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from dayzero.base.arrays import Floats, Rows
 from dayzero.models.engagement.state import affinity, counts, exposure, online_factors
 
-Part = Literal["counts", "history", "learners"]
+Part = Literal["counts", "history", "learners", "contexts"]
 """Every State has counts. `learners` are the token model, the online factors, the affinities and the exposure."""
 
 USER_COUNTS = tuple(f"user_{name}" for name in counts.FEATURES)

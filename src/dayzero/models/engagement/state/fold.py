@@ -62,7 +62,7 @@ def read(tables: Tables, queries: Queries, start: int, stop: int, scratch: Scrat
         item = queries.item[row]
         if asker == row:
             _read_user(tables, user, time, out, row)
-            offset = learners.user_offset(tables, user, scratch) if has_learners else 0.0
+            offset = learners.user_offset(tables, user, queries.context, asker, scratch) if has_learners else 0.0
         if out.pair.shape[1]:
             _read_item(tables, item, time, out.pair[row])
         if has_learners:

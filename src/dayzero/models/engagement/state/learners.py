@@ -9,6 +9,7 @@ from dayzero.base.hash_rng import scramble
 from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.base.log import Tokens
 from dayzero.models.engagement.state import affinity, exposure, online_factors, token_model
+from dayzero.models.engagement.state.contexts import context_logit
 from dayzero.models.engagement.state.counts import LIKE, SKIP, log_count
 from dayzero.models.engagement.state.features import PAIR_LEARNERS, USER_LEARNERS
 from dayzero.models.engagement.state.gaussian import SIZE, jitter, sigmoid
@@ -82,12 +83,12 @@ def _gather(tables: Tables, owner: int, item: int, context: Tokens, row: int, ou
 
 
 @step
-def user_offset(tables: Tables, user: int, scratch: Scratch) -> float:
-    """The overall bias, and the weights of the user's own features."""
+def user_offset(tables: Tables, user: int, context: Tokens, row: int, scratch: Scratch) -> float:
+    """The part of the logit that is the same for any item: the overall bias, the user's features and the context."""
     key = tables.user_token_keys[user]
     value = tables.user_token_values[user]
     summed = token_model.look_up(tables.token_model, key, value, scratch.factors)
-    return float(tables.totals[0].bias + summed.weight)
+    return float(tables.totals[0].bias + summed.weight + context_logit(tables.context_weights, context, row))
 
 
 @step
@@ -160,7 +161,7 @@ def update(
     owner = tables.user_counts[user].serial
     item_factors = tables.item_factors[item]
     log_popularity = _log_popularity(tables, item)
-    offset = user_offset(tables, user, scratch)
+    offset = user_offset(tables, user, context, row, scratch)
     shared, size = _gather(tables, owner, item, context, row, scratch)
     shared_keys = scratch.key[:shared]
     summed = token_model.look_up(tables.token_model, shared_keys, scratch.value, scratch.factors)

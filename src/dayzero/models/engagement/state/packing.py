@@ -48,6 +48,7 @@ _TABLES: dict[Part, dict[str, str]] = {
         "learners/item_factors": "item_factors",
         "learners/item_tokens": "item_tokens",
     },
+    "contexts": {"contexts/weights": "context_weights"},
 }
 _TOKEN_MODEL = "learners/token_model"
 _AFFINITIES = "learners/affinities"

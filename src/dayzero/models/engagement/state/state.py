@@ -8,7 +8,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, Times, grown
 from dayzero.base.log import Log, Queries, Query, Tokens
 from dayzero.base.units import NEVER
-from dayzero.models.engagement.state import fold, item_tokens, learners, online_factors, packing
+from dayzero.models.engagement.state import contexts, fold, item_tokens, learners, online_factors, packing
 from dayzero.models.engagement.state.features import (
     ALL_FEATURES,
     ITEM_COUNTS,
@@ -74,6 +74,11 @@ class State:
         pair = self._pair_columns.blank(len(queries.item))
         fold.replay(self.tables, log, queries, known, StateFeatures(history, user, pair))
         return StateFeatures(history, self._user_columns.select(user), self._pair_columns.select(pair))
+
+    def with_context(self, logits: Floats, context: Tokens) -> Floats:
+        """Add to each logit what its context does for any item. A predictor learns only what that leaves over."""
+        weights = self.tables.context_weights
+        return logits + contexts.context_logits(weights, context) if len(weights) else logits
 
     def blank_features(self, rows: int) -> StateFeatures:
         return StateFeatures(

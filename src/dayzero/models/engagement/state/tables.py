@@ -46,6 +46,7 @@ class Tables(NamedTuple):
     slot_groups: Array
     """The affinity group of each of an item's token slots."""
     recent_likes: Rows
+    context_weights: Floats
 
     user_counts: Array
     user_history: Rows
@@ -77,6 +78,7 @@ def no_tables() -> Tables:
         affinities=np.zeros(0, affinity.ENTRY),
         slot_groups=np.zeros(0, np.uint8),
         recent_likes=np.zeros(0, np.int32),
+        context_weights=np.zeros(0, np.float32),
         user_counts=np.zeros(0, counts.COUNTS),
         user_history=np.zeros((0, 2, 0), np.int32),
         user_history_times=np.zeros((0, 2, 0), np.int64),

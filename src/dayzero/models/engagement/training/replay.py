@@ -99,13 +99,14 @@ class TrainingReplay:
                     whole[due][rows] = part
                 reached = min(due.start + rows.stop, due.stop)
                 self._job.progress("Replaying the log", done + reached, self.examples.rows)
+        offset = examples.offset + np.float32(self.examples.base_logit)
         return TrainingRows(
             user=queries.user,
             item=queries.item,
             context=Bag.of(queries.context),
             features=features,
             label=examples.label,
-            offset=examples.offset + np.float32(self.examples.base_logit),
+            offset=self._state.with_context(offset, queries.context),
         )
 
     def _fold_the_rest(self) -> None:
