@@ -241,7 +241,9 @@ def test_every_feature_of_the_learners_follows_their_equations():
     parts = ("counts", "learners", "contexts")
     size = LogSize(EVENTS, int(label.sum()), USERS, EVENTS * SECOND)
     tables = empty_tables(parts, EngagementSettings(memory_slots=2**16), size, False, ["category", "number"], 1)
-    state = State(tables._replace(context_weights=CONTEXT_WEIGHTS), parts, FeatureNames(USER_LEARNERS, PAIR_LEARNERS), 0)
+    state = State(
+        tables._replace(context_weights=CONTEXT_WEIGHTS), parts, FeatureNames(USER_LEARNERS, PAIR_LEARNERS), 0
+    )
     state.resize(USERS + 1, ITEMS + 1)
     state.set_users(np.arange(USERS + 1, dtype=np.int32), users)
     state.set_items(np.arange(ITEMS + 1, dtype=np.int32), items, np.zeros(ITEMS + 1, np.int64))

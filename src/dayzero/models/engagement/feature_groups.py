@@ -23,7 +23,11 @@ def _affinities(reason: str, *groups: str) -> FeatureGroup:
 
 
 FEATURE_GROUPS = {
-    "user": FeatureGroup("how readily this user likes things, lately and overall", ("user_",), {"user_bias": _LOGITS}),
+    "user": FeatureGroup(
+        "how readily this user likes things, lately and overall",
+        ("user_",),
+        {"user_bias": _LOGITS},
+    ),
     "item": FeatureGroup("the item's age and how it has fared", ("item_",), {"item_bias": _LOGITS}),
     "exposure": FeatureGroup("the sort of items that this user usually meets", ("exposure_",), {}),
     "factors": FeatureGroup(
@@ -31,7 +35,11 @@ FEATURE_GROUPS = {
         ("factors_",),
         {"factors_bold": ("logit_bold",), "factors_steady": ("logit_steady",)},
     ),
-    "taste": FeatureGroup("this user's broad taste in content", ("taste_match",), {"taste_match": ("taste_logit",)}),
+    "taste": FeatureGroup(
+        "this user's broad taste in content",
+        ("taste_match",),
+        {"taste_match": ("taste_logit",)},
+    ),
     "words": _affinities("this user's past reactions to the same words", "text"),
     "attributes": _affinities(
         "this user's past reactions to the same tags, categories or numbers", "tags", "category", "number"

@@ -55,7 +55,8 @@ class EngagementModel:
     def resize(self, users: int, items: int) -> None:
         """Each table is copied whole before it is swapped in, so queries may go on meanwhile."""
         self.state.resize(users, items)
-        self._user_tokens = Bag(grown(self._user_tokens.index, users), grown(self._user_tokens.weight, users))
+        tokens = self._user_tokens
+        self._user_tokens = Bag(grown(tokens.index, users), grown(tokens.weight, users))
         self._vectors = grown(self._vectors, items)
         self._vectors[self._items : items] = self._vectors[0]
         self._users = users
@@ -101,7 +102,8 @@ class EngagementModel:
     def replay(self, log: Log, queries: Queries) -> Floats:
         scores = np.zeros(len(queries.item), np.float32)
         for rows, features in self.state.replay(log, queries):
-            scores[rows] = _probabilities(self._fitted.base_logit, self._logits(queries.take(rows), features))
+            logits = self._logits(queries.take(rows), features)
+            scores[rows] = _probabilities(self._fitted.base_logit, logits)
         self._shortlist.touch(log.item)
         return scores
 
@@ -109,7 +111,8 @@ class EngagementModel:
         size = len(queries.item)
         if size <= _ROWS_AT_ONCE:
             return self._logits(queries, self.state.read(queries))
-        parts = (queries.take(slice(start, start + _ROWS_AT_ONCE)) for start in range(0, size, _ROWS_AT_ONCE))
+        starts = range(0, size, _ROWS_AT_ONCE)
+        parts = (queries.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
         return np.concatenate([self._read_logits(part) for part in parts])
 
     def _logits(self, queries: Queries, features: StateFeatures) -> Floats:
@@ -130,7 +133,10 @@ class EngagementModel:
         def describe(rows: Rows) -> Floats:
             return np.hstack([self._vectors[rows], self.state.describe_items(rows, query.time)])
 
-        return self._shortlist.search(allowed, k, describe, lambda rows: self._read_logits(query.pairs(rows)))
+        def logits(rows: Rows) -> Floats:
+            return self._read_logits(query.pairs(rows))
+
+        return self._shortlist.search(allowed, k, describe, logits)
 
     def explain(self, query: Queries) -> list[Reason]:
         def logit(features: StateFeatures) -> float:
@@ -138,8 +144,10 @@ class EngagementModel:
 
         features = self.state.read(query)
         if isinstance(self.predictor, Network) and explanation.is_additive(self.predictor):
+            item = query.item[0]
             history = features.history[0]
-            return explanation.additive_terms(self.predictor, self._vectors, query.item[0], history, logit(features))
+            whole = logit(features)
+            return explanation.additive_terms(self.predictor, self._vectors, item, history, whole)
         nobody = np.zeros(1, np.int32)
         blank = self.state.read(query._replace(user=nobody, item=nobody))
         return explanation.by_removal(logit, self.state.features, features, blank)
@@ -175,18 +183,24 @@ class EngagementModel:
             "item_vectors": self._vectors[: self._items],
             "user_token_index": self._user_tokens.index[: self._users],
             "user_token_weight": self._user_tokens.weight[: self._users],
+            **prefixed("predictor", self.predictor.pack()),
+            **prefixed("state", state_arrays),
         }
-        return metadata, arrays | prefixed("predictor", self.predictor.pack()) | prefixed("state", state_arrays)
+        return metadata, arrays
 
     @classmethod
     def unpack(
-        cls, unpack_predictor: Callable[[ModelConfig, Arrays], Predictor], metadata: Metadata, arrays: Arrays
+        cls,
+        unpack_predictor: Callable[[ModelConfig, Arrays], Predictor],
+        metadata: Metadata,
+        arrays: Arrays,
     ) -> Self:
         config = ModelConfig.unpack(metadata["config"], EngagementSettings)
         predictor = unpack_predictor(config, under("predictor", arrays))
+        history = config.settings.history
         return cls(
             Fitted(predictor, metadata["base_logit"], metadata["validation_losses"]),
-            State.unpack(metadata["state"], under("state", arrays), config.features, config.settings.history),
+            State.unpack(metadata["state"], under("state", arrays), config.features, history),
             arrays["item_vectors"],
             Bag(arrays["user_token_index"], arrays["user_token_weight"]),
         )

@@ -61,7 +61,8 @@ class Trees:
             valid_sets=[dataset(slice(data.older_rows, None))],
             callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False), report],
         )
-        trees._booster = lightgbm.train(options, dataset(slice(None)), trial.best_iteration, callbacks=[report])
+        every_row = dataset(slice(None))
+        trees._booster = lightgbm.train(options, every_row, trial.best_iteration, callbacks=[report])
         return trees, float(trial.best_score["valid_0"]["binary_logloss"])
 
     def item_vectors(self, rows: Rows, tokens: Bag) -> Floats:
@@ -105,8 +106,8 @@ class Trees:
         """Nothing here is about one user."""
 
     def pack(self) -> Arrays:
-        text = self._booster.model_to_string()
-        return prefixed("projections", self._projections) | {"booster": np.frombuffer(text.encode(), np.uint8)}
+        booster = np.frombuffer(self._booster.model_to_string().encode(), np.uint8)
+        return {"booster": booster, **prefixed("projections", self._projections)}
 
     @classmethod
     def unpack(cls, config: ModelConfig, arrays: Arrays) -> Self:

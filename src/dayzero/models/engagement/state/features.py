@@ -6,7 +6,10 @@ from dayzero.base.arrays import Floats, Rows
 from dayzero.models.engagement.state import affinity, counts, exposure, online_factors
 
 Part = Literal["counts", "history", "learners", "contexts"]
-"""Every State has counts. `learners` are the token model, the online factors, the affinities and the exposure."""
+"""Every State has counts. `learners` are the token model, the online factors, the affinities and the exposure.
+
+`contexts` are fixed weights for the tokens of a context. They add to the logit, and give no feature of their own.
+"""
 
 USER_COUNTS = tuple(f"user_{name}" for name in counts.FEATURES)
 USER_LEARNERS = (*exposure.FEATURES, *online_factors.USER_FEATURES)

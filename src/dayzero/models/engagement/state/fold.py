@@ -47,7 +47,8 @@ def _read_user(tables: Tables, user: int, time: int, out: StateFeatures, row: in
 def _read_item(tables: Tables, item: int, time: int, out: Floats) -> None:
     constants = tables.constants[0]
     out[_ITEM_AGE] = _item_age(tables, item, time)
-    counts.read(tables.item_counts[item], time, constants.half_lives, constants.usual_odds, out[_ITEM_COUNTS:])
+    own = tables.item_counts[item]
+    counts.read(own, time, constants.half_lives, constants.usual_odds, out[_ITEM_COUNTS:])
 
 
 @step
@@ -62,13 +63,15 @@ def read(tables: Tables, queries: Queries, start: int, stop: int, scratch: Scrat
         item = queries.item[row]
         if asker == row:
             _read_user(tables, user, time, out, row)
-            offset = learners.user_offset(tables, user, queries.context, asker, scratch) if has_learners else 0.0
+            if has_learners:
+                offset = learners.user_offset(tables, user, queries.context, asker, scratch)
         if out.pair.shape[1]:
             _read_item(tables, item, time, out.pair[row])
         if has_learners:
             coming = min(row + _PREFETCH_AHEAD, len(queries.item) - 1)
             learners.prefetch_item(tables, queries.item[coming])
-            learners.read(tables, user, offset, item, queries.context, asker, scratch, out.pair[row, _PAIR_LEARNERS:])
+            features = out.pair[row, _PAIR_LEARNERS:]
+            learners.read(tables, user, offset, item, queries.context, asker, scratch, features)
 
 
 @step
@@ -169,4 +172,6 @@ def retract(tables: Tables, skips: Log) -> None:
         counts.retract_skip(tables.user_counts[user], time, constants.half_lives)
         counts.retract_skip(tables.item_counts[item], time, constants.half_lives)
         if constants.history_pool:
-            history.remove(tables.user_history[user, SKIP], tables.user_history_times[user, SKIP], item, time)
+            items = tables.user_history[user, SKIP]
+            times = tables.user_history_times[user, SKIP]
+            history.remove(items, times, item, time)

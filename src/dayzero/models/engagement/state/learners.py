@@ -75,7 +75,7 @@ def _gather(tables: Tables, owner: int, item: int, context: Tokens, row: int, ou
     shared = size
     while shared and out.group[shared - 1] >= affinity.FIRST_MINHASH:
         shared -= 1
-    size = _put(out, size, tables.item_counts[item].serial, np.float32(1), affinity.REPEAT)
+    size = _put(out, size, tables.item_counts[item].serial, 1.0, affinity.REPEAT)
 
     prefetch_keys(tables.token_model, token_model.EVERYONE, out.key[:shared])
     prefetch_keys(tables.affinities, owner, out.key[: size if owner else 0])
@@ -88,7 +88,8 @@ def user_offset(tables: Tables, user: int, context: Tokens, row: int, scratch: S
     key = tables.user_token_keys[user]
     value = tables.user_token_values[user]
     summed = token_model.look_up(tables.token_model, key, value, scratch.factors)
-    return float(tables.totals[0].bias + summed.weight + context_logit(tables.context_weights, context, row))
+    of_context = context_logit(tables.context_weights, context, row)
+    return float(tables.totals[0].bias + summed.weight + of_context)
 
 
 @step
@@ -144,7 +145,8 @@ def read(
     correction = 0.0
     if owner:
         key = scratch.key[:size]
-        correction = affinity.read(tables.affinities, owner, key, scratch.value, scratch.group, out[_AFFINITIES:])
+        own = out[_AFFINITIES:]
+        correction = affinity.read(tables.affinities, owner, key, scratch.value, scratch.group, own)
 
     out[_TOKEN_LOGIT] = token_logit
     out[_TASTE_MATCH] = taste
@@ -169,12 +171,11 @@ def update(
     usual_rate = max(1 / (totals.events + 1), _USUAL_RATE)
     totals.usual_log_popularity += log_popularity * usual_rate
     if label or not tables.constants[0].likes_only:  # the user never met a sampled negative
-        met = tables.user_counts[user].total
+        events = tables.user_counts[user].total[SKIP] + tables.user_counts[user].total[LIKE]
+        means = tables.user_exposure[user]
         bias = online_factors.item_bias(item_factors)
         extra_age = age - totals.usual_age
-        exposure.update(
-            tables.user_exposure[user], met[SKIP] + met[LIKE], bias, log_popularity, summed.weight, extra_age
-        )
+        exposure.update(means, events, bias, log_popularity, summed.weight, extra_age)
         totals.usual_age += extra_age * usual_rate
 
     logit, slope = online_factors.update(

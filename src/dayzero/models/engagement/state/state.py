@@ -164,13 +164,14 @@ class _Columns:
 
     def __init__(self, written: tuple[str, ...], wanted: tuple[str, ...]) -> None:
         self._width = len(written)
-        self._places = None if wanted == written else np.array([written.index(name) for name in wanted], np.intp)
+        self._wants_all = wanted == written
+        self._places = np.array([written.index(name) for name in wanted], np.intp)
 
     def blank(self, rows: int) -> Floats:
         return np.zeros((rows, self._width), np.float32)
 
     def select(self, written: Floats) -> Floats:
-        return written if self._places is None else written.take(self._places, axis=1)
+        return written if self._wants_all else written.take(self._places, axis=1)
 
 
 def _written_for_pairs(parts: Sequence[Part], features: FeatureNames) -> tuple[str, ...]:

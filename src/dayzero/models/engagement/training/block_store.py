@@ -111,7 +111,8 @@ class BlockWriter:
 
         history = rows.features.history
         run = BLOCK_ROWS // _RUNS_PER_BLOCK
-        placed = history_codec.place(written, rows.user, history, self._older - start, self._older_blocks, run)
+        older = self._older - start
+        placed = history_codec.place(written, rows.user, history, older, self._older_blocks, run)
         order = np.argsort(placed.block, kind="stable")
         records = _records(rows, placed, self._widths).take(order)
         self._append("rows", records, rows_before, written.block_rows)
@@ -130,7 +131,8 @@ class BlockWriter:
         ends = np.cumsum(after - before)
         for block, part in enumerate(np.split(values, ends[:-1])):
             with _path(self._folder, block, ending).open("ab") as file:
-                file.truncate(before[block] * values.itemsize)  # what a killed fit wrote after its checkpoint
+                # A killed fit may have written more after its checkpoint.
+                file.truncate(before[block] * values.itemsize)
                 file.write(as_bytes(part))
 
     def arrays(self) -> list[Array]:
@@ -191,7 +193,8 @@ class BlockStore:
     def _load(self, block: int) -> TrainingRows:
         rows = self._metadata["block_rows"][block]
         records = np.memmap(_path(self.folder, block, "rows"), self._widths.record(), "r", shape=rows)
-        items = np.fromfile(_path(self.folder, block, "history"), _ITEM, self._metadata["block_items"][block])
+        count = self._metadata["block_items"][block]
+        items = np.fromfile(_path(self.folder, block, "history"), _ITEM, count)
 
         def column(name: str) -> Array:
             return np.array(records[name], order="C")

@@ -86,6 +86,11 @@ def _logistic_regression(design: Any, labels: Floats, variances: Array) -> Array
         gradient = (special.expit(logits) - labels) @ design + weights / variances
         return loss, gradient * scale
 
-    options = {"maxiter": _MOST_STEPS, "ftol": 1e-6}
-    found = optimize.minimize(loss_and_gradient, np.zeros(len(scale)), jac=True, method="L-BFGS-B", options=options)
+    found = optimize.minimize(
+        loss_and_gradient,
+        np.zeros(len(scale)),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": _MOST_STEPS, "ftol": 1e-6},
+    )
     return found.x * scale

@@ -26,6 +26,9 @@ class Examples(NamedTuple):
     offset: Floats
     """The log odds that sampling took away."""
 
+    def take(self, rows: slice) -> "Examples":
+        return Examples(self.queries.take(rows), self.label[rows], self.offset[rows])
+
 
 ExampleParts = Callable[[], Iterator[Examples]]
 """Gives the same parts at each call."""

@@ -33,7 +33,8 @@ class NegativeSampler:
         self._live_window = live_window
         self._catalogue = len(published)
         dated = np.flatnonzero(published != NEVER).astype(np.int32)
-        times = np.concatenate([likes.known_at, published[dated] - 1])  # an item is live at its own publication
+        # An item is live at the very moment of its publication.
+        times = np.concatenate([likes.known_at, published[dated] - 1])
         order = np.argsort(times, kind="stable")
         self._activity_times = times[order]
         self._activity = np.concatenate([likes.item, dated])[order]
@@ -90,10 +91,12 @@ def _draw(activity: Rows, catalogue: int, start: Array, stop: Array, liked: Rows
         if not counts[liked[like]]:
             continue
         for column in range(items.shape[1]):
-            item = liked[like]
-            if column != _OWN:
-                draw = 2 * draws[like, column - 1]
-                item = live[int(draw * size)] if draw < 1 else activity[left + int((draw - 1) * (entered - left))]
+            if column == _OWN:
+                item = liked[like]
+            elif (draw := 2 * draws[like, column - 1]) < 1:
+                item = live[int(draw * size)]
+            else:
+                item = activity[left + int((draw - 1) * (entered - left))]
             items[like, column] = item
             chances[like, column] = (1 / size + counts[item] / (entered - left)) / 2
     return items, chances

@@ -28,7 +28,8 @@ def problem_of(config: ModelConfig, data: TrainingSet, worker: Worker) -> Proble
     settings = config.settings
     batch = _batch_size(settings.batch, data.older_rows, worker.workers)
     sizes = BatchSizes(batch, _VALIDATION_BATCH, _VALIDATION_ROWS)
-    batches = Schedule(data.older, data.latest, _collator(config, data, worker), sizes, settings.seed, worker)
+    collator = _collator(config, data, worker)
+    batches = Schedule(data.older, data.latest, collator, sizes, settings.seed, worker)
     optimiser = OptimiserSettings(
         epochs=settings.epochs,
         patience=settings.patience,

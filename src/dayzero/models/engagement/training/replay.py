@@ -1,11 +1,10 @@
 """Replay the log through State, and keep what it knew at each training row: in memory, or in a folder."""
 
-import operator
 from collections.abc import Iterator
 
 import numpy as np
 
-from dayzero.base.arrays import Array, each_array, end_to_end
+from dayzero.base.arrays import Array, end_to_end
 from dayzero.models.engagement.config import ModelConfig
 from dayzero.models.engagement.state.state import State
 from dayzero.models.engagement.training import block_store
@@ -51,18 +50,18 @@ class TrainingReplay:
         folder = checkpoints.folder or self._job.temp.new_path()
         sizes = self._config.sizes
         examples = self.examples
-        writer = BlockWriter(folder, self._widths(), examples.rows, examples.older, sizes.users, self._job.workers or 1)
+        workers = self._job.workers or 1
+        writer = BlockWriter(folder, self._widths(), examples.rows, examples.older, sizes.users, workers)
 
         def arrays() -> list[Array]:
             return [*self._state.in_use(sizes.users, sizes.items), *writer.arrays()]
 
         saved = checkpoints.restore(_STAGE, arrays)
         writer.check()
+        room = self._job.temp.room_for(writer.bytes_left())
         if checkpoints.folder:
             two_checkpoints = 0 if saved else 2 * sum(array.nbytes for array in arrays())
             room = room_for(writer.bytes_left() + two_checkpoints, folder, "--checkpoint")
-        else:
-            room = self._job.temp.room_for(writer.bytes_left())
         with room, writer:
             for rows, done in self._blocks_after(saved["rows"] if saved else 0):
                 writer.add(rows)
@@ -74,14 +73,19 @@ class TrainingReplay:
     def _widths(self) -> RowWidths:
         features = self._config.features
         context = next(self.examples.parts()).queries.context
-        return RowWidths(self._state.history, len(features.user), len(features.pair), context.index.shape[1])
+        return RowWidths(
+            history=self._state.history,
+            user_features=len(features.user),
+            pair_features=len(features.pair),
+            context=context.index.shape[1],
+        )
 
     def _blocks_after(self, saved: int) -> Iterator[tuple[TrainingRows, int]]:
         """The rows that a checkpoint lacks, a block's worth at a time, each with how many rows are then done."""
         done = 0
         for part in self.examples.parts():
             for start in range(0, len(part.label), block_store.BLOCK_ROWS):
-                examples = each_array(operator.itemgetter(slice(start, start + block_store.BLOCK_ROWS)), part)
+                examples = part.take(slice(start, start + block_store.BLOCK_ROWS))
                 after = done + len(examples.label)
                 if after <= saved:
                     self._backlog.drop(examples.queries.time[-1])
