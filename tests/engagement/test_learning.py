@@ -163,3 +163,9 @@ def test_a_context_of_rare_values_does_not_give_away_the_labels():
     events = {"user": row % 50, "item": row % 31, "time": row, "label": random.random(3000) < 0.5, "visit_id": row // 3}
     losses = dz.fit(events, context=["visit_id"], epochs=1).describe()["validation_loss"]
     assert min(losses) > 0.98 * np.log(2)
+
+
+def test_a_model_that_cannot_weigh_actions_refuses_weights(feed):
+    actions = feed.events.select("user", "item", "time", type=pl.col("label").replace_strict({0: "hide", 1: "buy"}))
+    with pytest.raises(dz.InputError, match="cannot use --weight"):
+        dz.fit(actions, model="lwa", weights={"hide": -1})

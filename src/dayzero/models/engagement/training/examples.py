@@ -88,7 +88,9 @@ def _likes_and_negatives(settings: EngagementSettings, inputs: TrainingInputs) -
 
     The offset is the log chance of each item being drawn, which lets the logit rank as if nothing was sampled.
     """
-    likes = end_to_end([log.take(log.value != 0) for log in inputs.shown])
+    if inputs.weights:
+        raise InputError("This model takes every action as a like, so it cannot use --weight. Use --model auto.")
+    likes = end_to_end(list(inputs.shown))
     sampler = NegativeSampler(likes, inputs.published, inputs.live_window)
 
     @functools.lru_cache(maxsize=1)
