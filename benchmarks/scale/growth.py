@@ -8,6 +8,7 @@ from benchmarks.common import print_table
 from benchmarks.scale import logs, watch
 
 CAP = 8
+WARM_UP_EVENTS = 50_000
 ONE_EPOCH = ("--set", "epochs=1", "--set", "patience=1000", "--device", "cpu")
 
 
@@ -55,7 +56,7 @@ if __name__ == "__main__":
     parser.add_argument("--evaluate", action="store_true", help="measure `evaluate` instead")
     given = parser.parse_args()
     work = evaluate if given.evaluate else measure
-    work(given.folder, 50_000)  # so that no figure includes compiling
+    work(given.folder, WARM_UP_EVENTS)  # so that no figure includes compiling
     columns = [work(given.folder, size) for size in given.sizes]
     rows = ([name, *(column[name] for column in columns)] for name in columns[0])
     print_table("Impressions", ["", *(f"{size:,}" for size in given.sizes)], rows)

@@ -8,6 +8,8 @@ import polars as pl
 import dayzero as dz
 from benchmarks.common import print_table
 
+SIZES = (750_000, 3_000_000)
+WARM_UP_EVENTS = 30_000
 SHAPES = {
     "Even": None,
     "One user": ("user", lambda log: pl.lit("u1")),
@@ -25,12 +27,10 @@ def microseconds_per_event(events: int, shape: str, task: str) -> float:
     if task == "ratings":  # a pair counts once, so the one user or item needs as many partners as rows
         partner = {"One user": "item", "One item": "user"}.get(shape)
         row = pl.int_range(events)
-        log = (
-            log.with_columns(pl.when(row % 3 == 0).then(row.cast(pl.String)).otherwise(partner).alias(partner))
-            if partner
-            else log
-        )
-        log, settings = log.drop("label").with_columns(rating=1 + (5 * truth).floor()), {"model": "rbm", "passes": 2}
+        if partner:
+            log = log.with_columns(pl.when(row % 3 == 0).then(row.cast(pl.String)).otherwise(partner).alias(partner))
+        log = log.drop("label").with_columns(rating=1 + (5 * truth).floor())
+        settings = {"model": "rbm", "passes": 2}
     began = time.perf_counter()
     dz.fit(log, items=items, **settings)
     return (time.perf_counter() - began) / events * 1e6
@@ -39,9 +39,6 @@ def microseconds_per_event(events: int, shape: str, task: str) -> float:
 if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     for task in ("engagement", "ratings"):
-        microseconds_per_event(30_000, "Even", task)  # so that no figure includes compiling
-        rows = (
-            [shape, *(f"{microseconds_per_event(size, shape, task):.1f}" for size in (750_000, 3_000_000))]
-            for shape in SHAPES
-        )
-        print_table(f"{task.title()}: µs an event", ["", "250,000 of 750,000", "1,000,000 of 3,000,000"], rows)
+        microseconds_per_event(WARM_UP_EVENTS, "Even", task)  # so that no figure includes compiling
+        rows = ([shape, *(f"{microseconds_per_event(size, shape, task):.1f}" for size in SIZES)] for shape in SHAPES)
+        print_table(f"{task.title()}: µs an event", ["", *(f"{size // 3:,} of {size:,}" for size in SIZES)], rows)

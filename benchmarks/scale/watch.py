@@ -14,7 +14,8 @@ import psutil
 # The command line, with each report of progress written as a line.
 _PROGRAM = """
 import contextlib, json, sys, time
-from dayzero import cli, progress
+from dayzero import cli
+from dayzero.runtime import progress
 report = lambda *at: print(json.dumps([time.time(), *at]), flush=True)
 progress.progress_bar = lambda: contextlib.nullcontext(report)
 cli.main()

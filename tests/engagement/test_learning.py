@@ -113,19 +113,22 @@ def test_noise_and_unique_columns_do_no_harm():
     assert other == pytest.approx(plain, abs=0.005)
 
 
-def test_likes_only_beats_popularity_where_tastes_differ():
-    feed = dz.simulate(40_000, users=100, items=1500, bias=-2.5)
-    likes = feed.events.filter(label=1).drop("label")
-    report = dz.evaluate(likes, items=feed.items, likes_only=True, epochs=3)
-    assert report.metrics["auto"]["ndcg@10"].low > report.metrics["popular"]["ndcg@10"].high
-    assert "ranking only" in report.protocol
+def test_likes_alone_teach_a_taste():
+    events, side, random = two_camps()
+    likes = events.filter("label").drop("label").with_columns(time=pl.int_range(pl.len()))
+    rec = dz.fit(
+        likes, items={"item": range(ITEMS), "x": column("category", side, random)}, model="lwa", likes_only=True
+    )
+    rec.add_items({"item": ["r", "b"], "x": ["red", "blue"]})
+    best = [rec.rank(user, ["r", "b"])["item"][0] for user in range(USERS)]
+    assert best == ["r", "b"] * (USERS // 2)
 
 
 def test_likes_only_finds_nothing_in_random_likes():
     """If the counts gave the sampled negatives away, the validation loss would collapse."""
     random = np.random.default_rng(0)
     likes = {"user": random.integers(1000, size=6000), "item": random.integers(200, size=6000), "time": range(6000)}
-    losses = dz.fit(likes, likes_only=True, negatives=8, epochs=2).describe()["validation_loss"]
+    losses = dz.fit(likes, model="base", likes_only=True, negatives=8, epochs=2).describe()["validation_loss"]
     assert min(losses) > 0.95 * -(np.log(1 / 9) + 8 * np.log(8 / 9)) / 9
 
 

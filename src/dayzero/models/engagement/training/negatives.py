@@ -91,9 +91,10 @@ def _draw(activity: Rows, catalogue: int, start: Array, stop: Array, liked: Rows
         if not counts[liked[like]]:
             continue
         for column in range(items.shape[1]):
+            draw = 2 * draws[like, column - 1]
             if column == _OWN:
                 item = liked[like]
-            elif (draw := 2 * draws[like, column - 1]) < 1:
+            elif draw < 1:
                 item = live[int(draw * size)]
             else:
                 item = activity[left + int((draw - 1) * (entered - left))]
