@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal
 
 import polars as pl
 
 from dayzero.api.backends import Backend, MemoryBackend
-from dayzero.api.batch import recommend_on_ray
+from dayzero.api.batch import BatchJob, lists_table, recommend_on_ray
 from dayzero.base import model_file
 from dayzero.base.files import PathLike
 from dayzero.base.log import Query
@@ -228,7 +229,7 @@ class Recommender:
             explore: The share of places that go to new items at random. They keep their true scores.
             context: As for `rank`.
             at: As for `rank`.
-            **only: Filters: `where`, `max_age` and `exclude`.
+            **only: Filters: `where`, `max_age` and `exclude`. With `repeats=True`, past items may come back.
 
         Returns:
             `item` and `score`, best first, and with `explore` a column `explored`.
@@ -266,26 +267,38 @@ class Recommender:
             >>> next(rec.recommend_all(["u1", "u2"], k=3)).shape
             (6, 4)
         """
-
-        def listed(user: str, k: int) -> pl.DataFrame:
-            found = self.recommend(user, k, **options).with_row_index("rank", 1)
-            return found.insert_column(0, pl.Series("user", [user] * len(found), pl.String))
-
         forks.refuse_if_forked()
         names = answers.known_users(self._shared.bundle) if users is None else as_ids(users)
         size = max(_BLOCK_ROWS // max(k, 10), 1)
         blocks = (names[start : start + size] for start in range(0, len(names), size))
+        no_rows = self._recommend_block([""], min(k, 0), **options)  # a bad option is refused here
         if not names:
-            yield listed("", 0)
+            yield no_rows
         elif workers is None and ray_address is None:
             for block in blocks:
-                yield pl.concat([listed(user, k) for user in block], rechunk=True)
+                yield self._recommend_block(block, k, **options)
         else:
-            listed("", k)  # so that a bad option is refused here
-            options = self._options_for_workers(options)
-            workers = check_cluster(workers, ray_address)
             shared = self._shared
-            yield from recommend_on_ray(shared.bundle, shared.unchanging(), blocks, k, options, workers, ray_address)
+            options = self._options_for_workers(options)
+            work = partial(Recommender._recommend_block, k=k, **options)
+            job = BatchJob(Recommender, work, check_cluster(workers, ray_address), ray_address)
+            yield from recommend_on_ray(shared.bundle, shared.unchanging(), blocks, job)
+
+    def _recommend_block(
+        self,
+        users: list[str],
+        k: int,
+        explore: float = 0,
+        context: Context = None,
+        at: Moment | None = None,
+        **only: Any,
+    ) -> pl.DataFrame:
+        rules = checked(Filter, only)
+        found = []
+        for user in users:
+            with self._shared as bundle:  # for one user at a time, so that nothing else waits long
+                found.append(answers.best_items(bundle, self._query(user, context, at), rules, k, explore))
+        return lists_table(users, found)
 
     def predict(self, pairs: Source, *, events: Source | None = None, distribution: bool = False) -> pl.DataFrame:
         """Score pairs of a user and an item: the chance of a like, or the expected rating.

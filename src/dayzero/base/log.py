@@ -26,6 +26,9 @@ class Tokens(NamedTuple):
         return Tokens(self.key[rows], self.index[rows], self.weight[rows])
 
 
+NO_ROWS: Rows = np.zeros(0, np.int32)
+
+
 class Queries(NamedTuple):
     """Pairs to score, each at its own moment. Pairs that share a user, moment and context may give them once."""
 
@@ -39,6 +42,9 @@ class Queries(NamedTuple):
             return self._replace(item=self.item[rows])
         return Queries(self.user[rows], self.item[rows], self.time[rows], self.context.take(rows))
 
+    def query(self, row: int) -> "Query":
+        return Query(int(self.user[row]), int(self.time[row]), self.context.take(slice(row, row + 1)))
+
 
 class Query(NamedTuple):
     """One user at one moment, for whom many items are scored."""
@@ -46,6 +52,8 @@ class Query(NamedTuple):
     user: int
     time: int
     context: Tokens
+    history: Rows = NO_ROWS
+    """Items that the user has just chosen and that State does not hold, oldest first."""
 
     def pairs(self, items: Rows) -> Queries:
         return Queries(np.array([self.user], np.int32), items, np.array([self.time], np.int64), self.context)

@@ -14,6 +14,7 @@ from dayzero.data.times import clock
 from dayzero.data.values import as_id, as_ids
 from dayzero.ranking import lists
 from dayzero.ranking.filters import Filter
+from dayzero.ranking.lists import RankedList
 
 
 def query(bundle: ModelBundle, user: object, time: int, context: Mapping[str, Any] | None) -> Query:
@@ -27,6 +28,15 @@ def rank(bundle: ModelBundle, asker: Query, items: Iterable[object], k: int | No
 
 def recommend(bundle: ModelBundle, asker: Query, rules: Filter, k: int, explore: float) -> pl.DataFrame:
     return lists.recommend(bundle.model, bundle.catalogue, asker, rules, k, explore)
+
+
+def best_items(
+    bundle: ModelBundle, asker: Query, rules: Filter, k: int, explore: float
+) -> tuple[list[str], RankedList]:
+    """`recommend` without the cost of a table: the items' ids, and the list."""
+    found = lists.best_items(bundle.model, bundle.catalogue, asker, rules, k, explore)
+    names = bundle.catalogue.items.names
+    return [names[row] for row in found.items.tolist()], found
 
 
 def explain(bundle: ModelBundle, asker: Query, item: object) -> pl.DataFrame:

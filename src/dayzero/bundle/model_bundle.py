@@ -178,6 +178,7 @@ class ModelBundle:
 
         self.model.forget(row)
         self.catalogue.seen.forget(row)
+        self.catalogue.disliked.forget(row)
         digest.erase(row, keep=later)
         if not len(later):
             self.catalogue.users.remove(row, reuse=False)

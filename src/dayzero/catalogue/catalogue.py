@@ -16,7 +16,7 @@ from dayzero.catalogue.ids import Ids
 from dayzero.catalogue.item_metadata import ItemMetadata
 from dayzero.catalogue.seen import Seen
 from dayzero.data.entities import Entities
-from dayzero.data.events import Events, as_log
+from dayzero.data.events import Events, as_log, type_keys, weights_by_key
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
 
@@ -34,6 +34,8 @@ class Catalogue:
     items: Ids = field(default_factory=Ids)
     item_metadata: ItemMetadata = field(default_factory=ItemMetadata.empty)
     seen: Seen = field(default_factory=Seen.empty)
+    disliked: Seen = field(default_factory=Seen.empty)
+    """The pairs with an action of negative weight. They never come back, even as repeats."""
     has_item_table: bool = False
     """If so, only items that were listed or added are live. If not, an event is enough."""
     unlisted_events: int = 0
@@ -45,6 +47,7 @@ class Catalogue:
 
     def __post_init__(self) -> None:
         self.contexts = Contexts(self.features["context"], self.options)
+        self._dislikes = [key for key, weight in weights_by_key(self.options).items() if weight < 0]
 
     @classmethod
     def fitted(
@@ -70,7 +73,7 @@ class Catalogue:
             listed: The rows of the item table that are among `items`.
             untrained: Its other rows. They get row numbers, and the caller adds them as it would any item.
             totals: Each `item` of the log, its `events`, the `total` of their values, and the time of the `first`.
-            parts: The log, with `user` and `item` as row numbers, and `value`.
+            parts: The log, with `user` and `item` as row numbers, `value` and any `type`.
             newest: When the last event was known.
         """
         catalogue = cls(options, features, Ids(users.to_list()), Ids(items.to_list()), has_item_table=has_item_table)
@@ -99,7 +102,13 @@ class Catalogue:
             counted = self._counted(part["value"].to_numpy())
             user = part["user"].to_numpy(writable=True)
             item = part["item"].to_numpy(writable=True)
+            if self._dislikes and "type" in part.columns:
+                self._add_dislikes(user, item, type_keys(part["type"]))
             yield user[counted], item[counted]
+
+    def _add_dislikes(self, users: Rows, items: Rows, types: Array) -> None:
+        disliked = np.isin(types, self._dislikes)
+        self.disliked.add(users[disliked], items[disliked], len(self.items))
 
     def _counted(self, values: Array) -> Array | slice:
         """In a log of actions, an impression that was ignored is neither seen nor one of the item's events."""
@@ -156,6 +165,7 @@ class Catalogue:
             self.items.remove(row, reuse=True)
         self.item_metadata.clear(swept)
         self.seen.compact(self.items.in_use())
+        self.disliked.compact(self.items.in_use())
         self.removals = 0
 
     def _bury(self, names: Iterable[str]) -> None:
@@ -170,6 +180,8 @@ class Catalogue:
         log = self._numbered(events)
         counted = self._counted(log.value)
         self.seen.add(log.user[counted], log.item[counted], len(self.items))
+        if self._dislikes:
+            self._add_dislikes(log.user, log.item, log.type)
         self.item_metadata.count(log, counted)
         if self.has_item_table:
             self.unlisted_events += int(np.count_nonzero(~self.item_metadata.listed[log.item]))
@@ -221,6 +233,7 @@ class Catalogue:
         arrays |= prefixed("items", self.items.pack())
         arrays |= prefixed("item_metadata", item_arrays)
         arrays |= prefixed("seen", self.seen.pack())
+        arrays |= prefixed("disliked", self.disliked.pack())
         for role in _ROLES:
             metadata["features"][role], feature_arrays = self.features[role].pack()
             arrays |= prefixed(f"features/{role}", feature_arrays)
@@ -238,6 +251,7 @@ class Catalogue:
             items=Ids.unpack(under("items", arrays)),
             item_metadata=ItemMetadata.unpack(metadata["item_metadata"], under("item_metadata", arrays)),
             seen=Seen.unpack(under("seen", arrays)),
+            disliked=Seen.unpack(under("disliked", arrays)),
             has_item_table=metadata["has_item_table"],
             unlisted_events=metadata["unlisted_events"],
             removals=metadata["removals"],

@@ -113,6 +113,11 @@ def as_log(frame: pl.DataFrame, user: Rows, item: Rows, context: Tokens) -> Log:
     )
 
 
+def weights_by_key(options: DataOptions) -> dict[int, float]:
+    keys = type_keys(pl.Series(list(options.weights), dtype=pl.String))
+    return dict(zip(keys.tolist(), options.weights.values(), strict=True))
+
+
 def type_keys(types: pl.Series) -> Array:
     """A stable key for each type of action, and 0 for none."""
     return np.where(types.is_null(), np.uint32(0), tokens.keys(types.fill_null(""), "type"))

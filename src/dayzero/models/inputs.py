@@ -39,8 +39,8 @@ class TrainingInputs:
     """Loads all of `log` at once, without contexts."""
     size: LogSize
     likes_only: bool
-    weights: dict[str, float]
-    """What each type of action is worth, where that is not 1."""
+    weights: dict[int, float]
+    """By its key: what each type of action is worth, where that is not 1."""
     vocabularies: Vocabularies
     items: Tokens
     item_slots: Sequence[Kind]

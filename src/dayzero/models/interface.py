@@ -16,6 +16,10 @@ class Reason(NamedTuple):
 class Allowed(Protocol):
     """The items that one list may hold."""
 
+    @property
+    def seen(self) -> Rows:
+        """The items that the user has had or has excluded. A source of new items does well to pass over them."""
+
     def among(self, rows: Rows) -> Array:
         """Whether each of these items is allowed. The cost does not grow with the catalogue."""
 
@@ -27,7 +31,7 @@ class Scorer(Protocol):
     """A model's view of one user at one moment. It writes nothing to State."""
 
     def retrieve(self, allowed: Allowed, k: int) -> Rows:
-        """Allowed items that very likely include the best k, in row order. There are k if k are allowed."""
+        """Allowed items that very likely include the best k. There are k if k are allowed."""
 
     def score(self, items: Rows) -> Floats:
         """An item's score never depends on the other items."""

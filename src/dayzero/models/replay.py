@@ -6,7 +6,9 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from dayzero.base.arrays import Array, Times
+from dayzero.base.arrays import Array, Floats, Times
+from dayzero.base.log import Log, Queries
+from dayzero.models.interface import Model
 
 
 class Timeline(Protocol):
@@ -73,3 +75,15 @@ class Backlog(Generic[_Part]):
     def rest(self) -> Iterator[_Part]:
         yield self._part
         yield from self._later
+
+
+def replayed_scores(model: Model, log: Log, queries: Queries) -> Floats:
+    """`Model.replay`, for a model that has no quicker way than to update and score in turn."""
+    scores = np.zeros(len(queries.item), np.float32)
+    backlog = Backlog([log])
+    for events, due in backlog.steps(queries.time):
+        model.update(events)
+        scores[due] = model.score(queries.take(due))
+    for events in backlog.rest():
+        model.update(events)
+    return scores

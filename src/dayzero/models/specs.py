@@ -9,6 +9,9 @@ from dayzero.base.arrays import Arrays, Metadata
 from dayzero.base.settings import Settings, checked
 from dayzero.base.tasks import LogKind
 from dayzero.errors import InputError, ModelFileError
+from dayzero.models.actions import fitting as actions
+from dayzero.models.actions.model import ActionModel
+from dayzero.models.actions.settings import ActionSettings
 from dayzero.models.engagement import fitting as engagement
 from dayzero.models.engagement.config import Architecture
 from dayzero.models.engagement.model import EngagementModel
@@ -64,7 +67,7 @@ def _engagement(
     return ModelSpec(
         family="engagement",
         name=name,
-        logs=("impressions", "actions"),
+        logs=options.pop("logs", ("impressions", "actions")),
         settings=EngagementSettings,
         fit=partial(engagement.fit, architecture, learn),
         load=partial(EngagementModel.unpack, predictor.unpack),
@@ -74,8 +77,8 @@ def _engagement(
     )
 
 
-def _network(name: str, architecture: Architecture) -> ModelSpec:
-    return _engagement(name, architecture, engagement.learn_network, Network, is_network=True)
+def _network(name: str, architecture: Architecture, **options: Any) -> ModelSpec:
+    return _engagement(name, architecture, engagement.learn_network, Network, is_network=True, **options)
 
 
 def _single_feature(name: str, feature: FeatureNames, baseline_for: tuple[LogKind, ...]) -> ModelSpec:
@@ -89,7 +92,21 @@ def _ratings(name: str, **options: Any) -> ModelSpec:
 
 
 SPECS = (
-    _network("auto", Architecture(("counts", "history", "learners", "contexts"), ALL_FEATURES, head="auto")),
+    ModelSpec(
+        family="actions",
+        name="auto",
+        logs=("actions",),
+        settings=ActionSettings,
+        fit=actions.fit,
+        load=ActionModel.unpack,
+        is_network=True,
+        reads_history=True,
+    ),
+    _network(
+        "auto",
+        Architecture(("counts", "history", "learners", "contexts"), ALL_FEATURES, head="auto"),
+        logs=("impressions",),
+    ),
     _network("lwa", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="lwa")),
     _network("lwa-star", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="lwa-star")),
     _network("nlba", Architecture(("counts", "history"), ADAPTIVE_FEATURES, head="nlba")),

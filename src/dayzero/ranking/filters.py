@@ -6,7 +6,7 @@ import numpy as np
 import pydantic
 
 from dayzero.base.arrays import Array, Rows
-from dayzero.base.log import Query
+from dayzero.base.log import NO_ROWS, Query
 from dayzero.base.settings import Duration, Settings, microseconds
 from dayzero.catalogue.catalogue import Catalogue
 from dayzero.data.values import as_ids
@@ -19,6 +19,8 @@ class Filter(Settings):
     """Leave out items that were published, added or first shown longer ago than this."""
     exclude: Annotated[list[str], pydantic.BeforeValidator(as_ids)] = []  # noqa: RUF012
     """Items to leave out."""
+    repeats: bool = False
+    """Let the user's own past items come back, apart from those that they disliked."""
 
 
 class AllowedItems:
@@ -29,13 +31,25 @@ class AllowedItems:
         self._time = query.time
         self._rules = rules
         self._wanted = catalogue.item_metadata.facet_keys(rules.where, catalogue.features["item"])
-        self._excluded = np.concatenate([catalogue.seen.of(query.user), catalogue.items.find(rules.exclude)])
+        self._user = query.user
+        self._barred = catalogue.disliked if rules.repeats else catalogue.seen
+        self._excluded = catalogue.items.find(rules.exclude) if rules.exclude else NO_ROWS
+        if len(query.history) and not rules.repeats:
+            self._excluded = np.concatenate([self._excluded, query.history])
+
+    @property
+    def seen(self) -> Rows:
+        return np.concatenate([self._catalogue.seen.of(self._user), self._excluded])
 
     def among(self, rows: Rows) -> Array:
-        return self._passing(rows) & ~np.isin(rows, self._excluded)
+        allowed = self._passing(rows) & ~self._barred.among(self._user, rows)
+        if len(self._excluded):
+            allowed &= ~np.isin(rows, self._excluded)
+        return allowed
 
     def mask(self) -> Array:
         allowed = self._passing(slice(len(self._catalogue.items)))
+        allowed[self._barred.of(self._user)] = False
         allowed[self._excluded] = False
         return allowed
 

@@ -37,9 +37,8 @@ class NumberedLog:
         """`left_out` names item columns to do without. The users and items of the pairs `asked` get rows too."""
         user_ids = [tally.users]
         item_ids = [tally.items["item"]]
-        if data.kind == "actions":  # an item that was published and never chosen is evidence too
-            published = data.items.published
-            item_ids.append(data.items.ids.filter((published != NEVER) & (published <= tally.newest)))
+        if data.kind == "actions":  # an item that was on offer and never chosen is evidence too
+            item_ids.append(data.items.ids.filter(data.items.published <= tally.newest))
         if asked is not None:
             user_ids.append(asked["user"])
             item_ids.append(asked["item"])

@@ -12,6 +12,7 @@ from dayzero.bundle import ModelBundle
 from dayzero.catalogue.catalogue import Catalogue
 from dayzero.data import spool
 from dayzero.data.dataset import Dataset
+from dayzero.data.events import weights_by_key
 from dayzero.data.leaks import lifetime_columns
 from dayzero.data.summary import in_words, summarise
 from dayzero.data.tally import Tally
@@ -80,7 +81,7 @@ class PreparedData:
             whole_log=log.whole,
             size=LogSize(events=tally.events, likes=int(tally.total), users=len(tally.users), span=tally.span),
             likes_only=self._options.likes_only,
-            weights=self._options.weights,
+            weights=weights_by_key(self._options),
             vocabularies=Vocabularies(**{role: len(each.vocabulary) for role, each in log.features.items()}),
             items=log.items.tokens,
             item_slots=log.items.features.slots(),
@@ -121,7 +122,7 @@ class PreparedData:
             listed=log.items.listed,
             untrained=log.items.others.entities,
             totals=self._tally.items,
-            parts=spool.parts(log.events.mapped(lambda rows: rows.select("user", "item", "value")).rows),
+            parts=spool.parts(log.events.mapped(lambda rows: rows.select("user", "item", "value", "^type$")).rows),
             newest=present,
             has_times=log.events.has_times or self._kind == "actions",
             has_item_table=self._has_item_table,

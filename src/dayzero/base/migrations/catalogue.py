@@ -27,6 +27,8 @@ def from_format_1(metadata: Metadata, arrays: Arrays, newest: int) -> Packed:
         "items/free": arrays["free"],
         "seen/heads": arrays["seen/newest"],
         "seen/links": arrays["seen/links"],
+        "disliked/heads": np.zeros(1, np.int32),
+        "disliked/links": np.zeros((1, 8), np.int32),
     }
     new_arrays |= prefixed("item_metadata", _item_metadata(under("listings", arrays)))
     for role in _ROLES:

@@ -8,13 +8,13 @@ import numpy as np
 from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, Times, grown, prefixed, under
 from dayzero.base.kernels import kernel
 from dayzero.base.log import Log, Queries, Query, Tokens
+from dayzero.base.logistic import sigmoid
 from dayzero.models.engagement import explanation
 from dayzero.models.engagement.config import HeadInputs, ModelConfig
 from dayzero.models.engagement.network.network import Network
 from dayzero.models.engagement.settings import EngagementSettings
 from dayzero.models.engagement.shortlist import Shortlist, is_worth_it
 from dayzero.models.engagement.state.features import StateFeatures
-from dayzero.models.engagement.state.gaussian import sigmoid
 from dayzero.models.engagement.state.state import State
 from dayzero.models.exhaustive import ExhaustiveScorer
 from dayzero.models.interface import Allowed, Reason, Scorer

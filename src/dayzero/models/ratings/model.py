@@ -29,7 +29,7 @@ from dayzero.models.ratings.item_bias_updates import ItemBiasUpdates
 from dayzero.models.ratings.member import RatingRequests
 from dayzero.models.ratings.scorer import RatingScorer
 from dayzero.models.ratings.settings import RatingSettings
-from dayzero.models.replay import Backlog
+from dayzero.models.replay import replayed_scores
 from dayzero.runtime.job import Job
 
 
@@ -141,14 +141,7 @@ class RatingModel:
         return self._ensemble.scale.tilt(shares, self.score(queries))
 
     def replay(self, log: Log, queries: Queries) -> Floats:
-        scores = np.zeros(len(queries.item), np.float32)
-        backlog = Backlog([log])
-        for events, due in backlog.steps(queries.time):
-            self.update(events)
-            scores[due] = self.score(queries.take(due))
-        for events in backlog.rest():
-            self.update(events)
-        return scores
+        return replayed_scores(self, log, queries)
 
     def explain(self, query: Queries) -> list[Reason]:
         """Parts that add up to the prediction, from scoring an unknown user and an unknown item too."""

@@ -8,6 +8,7 @@ import numpy as np
 from dayzero.base.arrays import Floats
 from dayzero.base.hash_rng import uniform
 from dayzero.base.kernels import step
+from dayzero.base.logistic import sigmoid
 
 SIZE = 8
 _CURVATURE = 0.2  # p (1 - p) of a typical event
@@ -23,11 +24,6 @@ def gaussian(size: int) -> np.dtype[Any]:
 
 
 GAUSSIAN = gaussian(SIZE)
-
-
-@step
-def sigmoid(logit: float) -> float:
-    return 1 / (1 + math.exp(min(-logit, 60.0)))
 
 
 @step

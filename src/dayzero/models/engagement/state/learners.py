@@ -8,11 +8,12 @@ from dayzero.base.arrays import Array, Floats, Rows
 from dayzero.base.hash_rng import scramble
 from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.base.log import Tokens
+from dayzero.base.logistic import sigmoid
 from dayzero.models.engagement.state import affinity, exposure, online_factors, token_model
 from dayzero.models.engagement.state.contexts import context_logit
 from dayzero.models.engagement.state.counts import LIKE, SKIP, log_count
 from dayzero.models.engagement.state.features import PAIR_LEARNERS, USER_LEARNERS
-from dayzero.models.engagement.state.gaussian import SIZE, jitter, sigmoid
+from dayzero.models.engagement.state.gaussian import SIZE, jitter
 from dayzero.models.engagement.state.hash_table import prefetch_keys
 from dayzero.models.engagement.state.tables import Tables
 

@@ -1,0 +1,148 @@
+"""Training lists: a sample of the log's actions, each beside the candidates that retrieval gave at its moment."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dayzero.base.arrays import Array, Floats, Rows, Times
+from dayzero.base.hash_rng import scramble, uniform
+from dayzero.base.kernels import kernel
+from dayzero.base.log import Log, Queries
+from dayzero.models.actions.state import features, fold, pair_cache, sums
+from dayzero.models.actions.state.profile import Profile, read_profile
+from dayzero.models.actions.state.retrieval import retrieve
+from dayzero.models.actions.state.tables import Tables
+
+ABSENT = -1e4
+"""The offset of an empty place in a list."""
+
+_VISITOR_SHARE = 0.08
+_RANK_DAMPING = 6.0
+_OTHERS_SHARE = 0.12  # of the negatives are drawn from the rest of the catalogue
+
+
+class Lists(NamedTuple):
+    """n queries. The first item of each list is the one that the user chose."""
+
+    user: Floats
+    """[n, user features]"""
+    pairs: Floats
+    """[n, items, pair features]"""
+    offset: Floats
+    """[n, items]: the log of how many items each stands for, so that the softmax is that of the whole catalogue."""
+    weight: Floats
+    """[n]: 0 for a query that cannot be used."""
+
+
+class Replay(NamedTuple):
+    """What the replay holds beside State."""
+
+    seen: Array
+    """A pair cache of the events so far."""
+    arrival_rows: Rows
+    arrival_times: Times
+    items: int
+    seed: int
+
+
+@kernel
+def read_lists(tables: Tables, replay: Replay, log: Log, queries: Queries, known: Array, out: Lists) -> None:
+    """Fold the log, and write each query's list once its `known` events have been folded."""
+    folded = 0
+    for query in range(len(known) + 1):
+        due = known[query] if query < len(known) else len(log.user)
+        fold.update(tables, log, folded, due)
+        for row in range(folded, due):
+            pair_cache.add(replay.seen, log.user[row], log.item[row])
+        folded = due
+        if query < len(known):
+            _read_list(tables, replay, queries, query, out)
+
+
+@kernel
+def _read_list(tables: Tables, replay: Replay, queries: Queries, query: int, out: Lists) -> None:
+    user = queries.user[query]
+    chosen = queries.item[query]
+    time = queries.time[query]
+    seed = scramble(replay.seed + user, time + chosen)
+    # Some users are seen as a visitor would be, by their items alone, so that the ranker learns that case too.
+    as_visitor = uniform(seed, 1) < _VISITOR_SHARE
+    clicks = _liked_items(tables, user if as_visitor else 0)
+    profile = read_profile(tables, 0 if as_visitor else user, clicks, time, queries.context, query)
+    if pair_cache.holds(replay.seen, user, chosen) and not sums.find(profile.places, chosen).history:
+        out.weight[query] = 0  # a repeat from so long ago that State cannot tell it is one
+        return
+    arrivals = replay.arrival_rows[: np.searchsorted(replay.arrival_times, time, "right")]
+    candidates = retrieve(tables, user, profile, arrivals, replay.seen, 1)
+
+    items = np.zeros(out.offset.shape[1], np.int32)
+    items[0] = chosen
+    offset = out.offset[query]
+    others = int(_OTHERS_SHARE * len(items))
+    size = _sample_candidates(tables, profile, candidates, seed, items[: len(items) - others], offset)
+    for draw in range(others):
+        item = 1 + int(uniform(seed + 1, draw) * (replay.items - 1))
+        is_open = item != chosen and tables.published[item] <= time and not pair_cache.holds(replay.seen, user, item)
+        if is_open and not _is_among(candidates, item):
+            items[size] = item
+            offset[size] = math.log(replay.items / others)
+            size += 1
+
+    _copy(features.read_user(profile, time), out.user[query])
+    _copy(features.read_pairs(tables, profile, time, items[:size]), out.pairs[query].reshape(-1))
+    offset[0] = 0
+    offset[size:] = ABSENT
+
+
+@kernel
+def _liked_items(tables: Tables, user: int) -> Rows:
+    """Oldest first, with 0 for each empty place and each dislike."""
+    items = np.zeros(tables.history.shape[1], np.int32)
+    for place, past in enumerate(tables.history[user]):
+        items[-1 - place] = past.item if tables.types[past.type].weight >= 0 else 0
+    return items
+
+
+@kernel
+def _sample_candidates(
+    tables: Tables, profile: Profile, candidates: Array, seed: int, items: Rows, offset: Floats
+) -> int:
+    """Fill `items` after the first by systematic sampling, which favours those that lead a source.
+
+    Returns how many places are then filled.
+    """
+    shared = tables.globals[0]
+    repeat_share = min(0.01 + 2 * shared.repeats / max(shared.events, 1), 1.0)
+    chances = np.zeros(len(candidates))
+    for place, candidate in enumerate(candidates):
+        if candidate.key != items[0]:
+            chances[place] = 1 / (candidate.rank + _RANK_DAMPING)
+            if sums.find(profile.places, candidate.key).history:
+                chances[place] *= repeat_share
+    scale = (len(items) - 1) / max(chances.sum(), 1e-9)
+    size = 1
+    progress = uniform(seed, 0)
+    for place, candidate in enumerate(candidates):
+        chance = min(chances[place] * scale, 1.0)
+        progress += chance
+        if progress >= 1 and size < len(items):
+            progress -= 1
+            items[size] = candidate.key
+            offset[size] = -math.log(chance)
+            size += 1
+    return size
+
+
+@kernel
+def _is_among(candidates: Array, item: int) -> bool:
+    found = False
+    for candidate in candidates:
+        found |= candidate.key == item
+    return found
+
+
+@kernel
+def _copy(records: Array, out: Floats) -> None:
+    for place, value in enumerate(records.view(np.float32)):
+        out[place] = value

@@ -1,0 +1,91 @@
+"""How many users chose an item lately, at several half-lives, and the items that lead at each."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dayzero.base.arrays import Array, Rows
+from dayzero.base.kernels import step
+from dayzero.base.units import NEVER, SECOND
+from dayzero.models.actions.state.tables import HALF_LIVES, Tables
+
+NEVER_SEEN = 22.0  # log seconds: about a century
+TREND = 3
+"""The half-life that stands for what is popular now."""
+
+_COUNT_FLOOR = np.float32(0.02)
+
+
+@step
+def log_seconds(microseconds: int) -> float:
+    return math.log(np.float32(1 + max(microseconds, 0) / SECOND))
+
+
+@step
+def _decay(elapsed: int, half_life: float) -> float:
+    halvings = elapsed / half_life
+    return math.exp(np.float32(-math.log(2) * halvings)) if halvings < 30 else 0.0
+
+
+@step
+def log_recent_users(tables: Tables, item: Any, life: int) -> float:
+    """As of the newest event, not of the query, so that a pause in the log erases nothing."""
+    shared = tables.globals[0]
+    kept = _decay(shared.newest - item.last, shared.half_lives[life])
+    return math.log(np.float32(item.recent_users[life] * kept) + _COUNT_FLOOR)
+
+
+@step
+def log_popularity(item: Any) -> float:
+    return math.log(item.users + np.float32(0.5))
+
+
+@step
+def log_age(tables: Tables, row: int, time: int) -> float:
+    """Since the item's publication, or else since its first event."""
+    if tables.published[row] != NEVER:
+        return log_seconds(time - tables.published[row])
+    return log_seconds(time - tables.items[row].first) if tables.items[row].serial else 0.0
+
+
+@step
+def log_idle(item: Any, time: int) -> float:
+    return log_seconds(time - item.last) if item.serial else NEVER_SEEN
+
+
+@step
+def count_users(tables: Tables, row: int, time: int, users: float) -> None:
+    """Add to an item's decayed counts. An event that arrives late is decayed to the time of the item's newest."""
+    item = tables.items[row]
+    elapsed = time - item.last
+    item.last = max(item.last, time)
+    for life in range(HALF_LIVES):
+        half_life = tables.globals[0].half_lives[life]
+        kept = _decay(abs(elapsed), half_life)
+        if elapsed > 0:
+            item.recent_users[life] = item.recent_users[life] * kept + users
+        else:
+            item.recent_users[life] += users * kept
+        if users:
+            # All counts decay alike, so this key orders them at any later time.
+            key = math.log2(item.recent_users[life]) + item.last / half_life
+            _promote(tables.popular[life], tables.popular_keys[life], row, key)
+
+
+@step
+def _promote(items: Rows, keys: Array, item: int, key: float) -> None:
+    """Move an item up a sorted list, or into it."""
+    place = len(items) - 1
+    if key <= keys[place]:
+        return
+    for other in range(len(items)):
+        if items[other] == item:
+            place = other
+            break
+    while place and keys[place - 1] < key:
+        items[place] = items[place - 1]
+        keys[place] = keys[place - 1]
+        place -= 1
+    items[place] = item
+    keys[place] = key

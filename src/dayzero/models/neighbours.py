@@ -1,0 +1,79 @@
+"""A bounded, decaying record of which items follow or go with which.
+
+Each row holds one item's neighbours, in buckets. A full bucket drops its weakest neighbour.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from dayzero.base.hash_rng import scramble
+from dayzero.base.kernels import step
+
+BUCKET = 16
+PRIOR_EVENTS = 3.0
+"""Added to a row's events when its weights are turned into rates."""
+
+_DECAY_EVERY = 1 / 16  # of a half-life
+
+
+def row_dtype(size: int) -> np.dtype[Any]:
+    """The record of a row with `size` neighbours, which is a multiple of `BUCKET`."""
+    return np.dtype(
+        [
+            ("as_of", np.int64),  # when the weights were last decayed
+            ("events", np.float64),  # of the row's own item, decayed like the weights
+            ("item", np.int32, (size,)),
+            ("follows", np.float32, (size,)),  # it came next, or very nearly
+            ("near", np.float32, (size,)),  # it came a few actions before or after
+            ("together", np.float32, (size,)),  # the same users had both at about the same time
+        ]
+    )
+
+
+@step
+def count_event(row: Any, time: int, half_life: float) -> None:
+    """Count an event of the row's own item. Decay costs a pass over the row, so it is applied in steps."""
+    half_lives = (time - row.as_of) / half_life
+    if not row.events:
+        row.as_of = time
+    elif half_lives > _DECAY_EVERY:
+        kept = np.float32(0.5**half_lives)
+        for slot in range(len(row.item)):
+            row.follows[slot] *= kept
+            row.near[slot] *= kept
+            row.together[slot] *= kept
+        row.events *= kept
+        row.as_of = time
+    row.events += 1
+
+
+@step
+def _bucket(row: Any, serial: int) -> int:
+    return scramble(0, serial) * (len(row.item) // BUCKET) // 2**32 * BUCKET
+
+
+@step
+def find(row: Any, item: int, serial: int) -> int:
+    """The slot of a neighbour, or -1. `serial` is any number for it that follows from the log alone."""
+    start = _bucket(row, serial)
+    for slot in range(start, start + BUCKET):
+        if row.item[slot] == item:
+            return slot
+    return -1
+
+
+@step
+def link(row: Any, item: int, serial: int, follows: float, near: float, together: float) -> None:
+    """Add to a neighbour's weights, making room for it if need be."""
+    slot = find(row, item, serial)
+    if slot < 0:
+        start = slot = _bucket(row, serial)
+        for other in range(start + 1, start + BUCKET):
+            if row.together[other] < row.together[slot]:
+                slot = other
+        row.item[slot] = item
+        row.follows[slot] = row.near[slot] = row.together[slot] = 0
+    row.follows[slot] += follows
+    row.near[slot] += near
+    row.together[slot] += together
