@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dayzero.base.hash_rng import scramble
 from dayzero.base.kernels import step
 
 BUCKET = 16
@@ -49,18 +48,31 @@ def count_event(row: Any, time: int, half_life: float) -> None:
 
 
 @step
-def _bucket(row: Any, serial: int) -> int:
-    return scramble(0, serial) * (len(row.item) // BUCKET) // 2**32 * BUCKET
+def _bucket(row: Any, serial: int) -> Any:
+    """Its first slot. Slots are unsigned, which spares Numba's check for negative indices."""
+    mixed = np.uint64(np.uint32(np.uint32(serial) * np.uint32(0x9E3779B1)))
+    return (mixed * np.uint64(len(row.item) // BUCKET) >> np.uint64(32)) * np.uint64(BUCKET)
 
 
 @step
 def find(row: Any, item: int, serial: int) -> int:
     """The slot of a neighbour, or -1. `serial` is any number for it that follows from the log alone."""
     start = _bucket(row, serial)
-    for slot in range(start, start + BUCKET):
-        if row.item[slot] == item:
-            return slot
-    return -1
+    found = 0
+    for offset in range(BUCKET):  # with no early exit, it compiles to SIMD
+        found += (offset + 1) * (row.item[start + np.uint64(offset)] == item)
+    return np.int64(start) + found - 1 if found else -1  # type: ignore[return-value]
+
+
+@step
+def _weakest(row: Any, serial: int) -> int:
+    """Weights are never negative, so their bits sort as they do, and can carry a slot's offset in their lowest."""
+    start = _bucket(row, serial)
+    least = np.int32(2**31 - 1)
+    for offset in range(BUCKET):
+        bits = np.float32(row.together[start + np.uint64(offset)]).view(np.int32)
+        least = min(least, np.int32(bits & -BUCKET | offset))
+    return np.int64(start) + least % BUCKET  # type: ignore[return-value]
 
 
 @step
@@ -68,10 +80,7 @@ def link(row: Any, item: int, serial: int, follows: float, near: float, together
     """Add to a neighbour's weights, making room for it if need be."""
     slot = find(row, item, serial)
     if slot < 0:
-        start = slot = _bucket(row, serial)
-        for other in range(start + 1, start + BUCKET):
-            if row.together[other] < row.together[slot]:
-                slot = other
+        slot = _weakest(row, serial)
         row.item[slot] = item
         row.follows[slot] = row.near[slot] = row.together[slot] = 0
     row.follows[slot] += follows

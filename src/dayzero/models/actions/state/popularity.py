@@ -76,16 +76,26 @@ def count_users(tables: Tables, row: int, time: int, users: float) -> None:
 @step
 def _promote(items: Rows, keys: Array, item: int, key: float) -> None:
     """Move an item up a sorted list, or into it."""
-    place = len(items) - 1
-    if key <= keys[place]:
+    last = len(items) - 1
+    if key <= keys[last]:
         return
-    for other in range(len(items)):
-        if items[other] == item:
-            place = other
-            break
-    while place and keys[place - 1] < key:
-        items[place] = items[place - 1]
-        keys[place] = keys[place - 1]
-        place -= 1
-    items[place] = item
-    keys[place] = key
+    leaving = last
+    for place in range(len(items)):  # with no early exit, it compiles to SIMD
+        leaving = min(leaving, place if items[place] == item else last)
+    low = 0
+    high = leaving
+    while low < high:
+        middle = (low + high) // 2
+        if keys[middle] < key:
+            high = middle
+        else:
+            low = middle + 1
+    _insert(items, low, leaving, item)
+    _insert(keys, low, leaving, key)
+
+
+@step
+def _insert(values: Array, place: int, leaving: int, value: float) -> None:
+    for moved in range(leaving - place):
+        values[np.uint64(leaving - moved)] = values[np.uint64(leaving - moved - 1)]
+    values[place] = value

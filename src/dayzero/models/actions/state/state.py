@@ -17,7 +17,7 @@ from dayzero.models.actions.state.arrivals import Arrivals
 from dayzero.models.actions.state.tables import Tables
 from dayzero.models.inputs import TrainingInputs
 
-_POPULAR = 512  # items listed at each half-life
+_POPULAR = 384  # items listed at each half-life
 _IGNORED = 128  # items listed for a user
 _POSTINGS = 8  # items listed for a token
 _RECENT = 4096  # choices
