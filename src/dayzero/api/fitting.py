@@ -87,7 +87,7 @@ def fit(
         if checkpoint is not None:
             checkpoints = checkpoints_in(Path(checkpoint).absolute(), prepared.fingerprint(model, settings, job))
             job = replace(job, checkpoints=stack.enter_context(checkpoints))
-        bundle = prepared.fit(model, settings, job, last=True)
+        bundle = prepared.fit(model, settings, job, final=True)
         del prepared  # which leaves room to pack the model
         metadata, arrays = bundle.pack()
         bundle.version = metadata["version"] = model_file.fingerprint(metadata, arrays)

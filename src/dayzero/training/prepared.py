@@ -63,13 +63,16 @@ class PreparedData:
         self.summary = summarise(data, tally, self._log.features, left_out)
         logger.info(in_words(self.summary))
 
-    def fit(self, model: str, settings: dict[str, Any], job: Job, last: bool = False) -> ModelBundle:
-        """After the `last` model no other can be fitted, as the items' tokens are let go to make room."""
+    def fit(self, model: str, settings: dict[str, Any], job: Job, final: bool = False) -> ModelBundle:
+        """The `final` model is for keeping, so it notes which events it has learned.
+
+        No other can be fitted after it, as the items' tokens are let go to make room.
+        """
         spec = find_spec(self._kind, model)
         fitted = spec.fit(spec.checked_settings(settings), self.inputs(), job)
-        if last:
+        if final:
             self._log = replace(self._log, items=replace(self._log.items, tokens=Tokens.blank(0)))
-        return self._bundle(spec, fitted)
+        return self._bundle(spec, fitted, final)
 
     def inputs(self) -> TrainingInputs:
         log, tally = self._log, self._tally
@@ -97,7 +100,7 @@ class PreparedData:
         options = self._options.model_dump_json()
         return fingerprint(self._log, [model, chosen, options, self._validate_from, job.workers])
 
-    def _bundle(self, spec: ModelSpec, model: Model) -> ModelBundle:
+    def _bundle(self, spec: ModelSpec, model: Model, final: bool) -> ModelBundle:
         log = self._log
         newest = self._tally.newest
         present = max(self._tally.last, newest - microseconds(self._options.label_delay))
@@ -107,7 +110,8 @@ class PreparedData:
         bundle.add("user", *log.users.others, present)
         if self._folded_afterwards:
             bundle.update(self._folded_afterwards.in_order())
-        bundle.note_learned(log.events.rows, self._folded_afterwards)
+        if final:
+            bundle.note_learned(log.events.rows, self._folded_afterwards)
         bundle.note_origin(self._origin)
         return bundle
 
