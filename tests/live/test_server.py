@@ -83,6 +83,8 @@ def test_actions_have_a_type_and_need_no_label_and_objects_become_columns(feed, 
         assert client.post("/v1/events", json={"events": events}).json()["stored"] == 4
         assert set(history(client, "ana")) == {"new", "a2", "a3", "a4"}
         assert client.post("/v1/recommend", json=query).json()["results"] == []
+        again = client.post("/v1/recommend", json=query | {"repeats": True}).json()["results"]
+        assert [each["item"] for each in again] == ["new"]
 
 
 def nested(depth):

@@ -92,6 +92,7 @@ class FilterBody(TypedDict, total=False):
 class RecommendBody(QueryBody):
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
     filter: NotRequired[FilterBody | None]
+    repeats: NotRequired[Annotated[bool, Field(description="Items that the user has had may come back")]]
     explore: NotRequired[Annotated[float, Field(ge=0, le=1)]]
     titles: NotRequired[bool]
 
