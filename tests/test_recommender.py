@@ -163,9 +163,10 @@ def test_a_log_of_50_rows_gives_a_usable_model():
 def test_events_with_no_time_happen_now(fitted):
     rec = fitted()
     assert len(rec.recommend("u1", max_age="30d"))
+    rec.add_items({"item": "undated"})
     rec.observe({"user": "x", "item": "a1", "label": 1})
     assert rec.describe()["newest_event"] > f"{datetime.now(UTC) - timedelta(minutes=10):%Y-%m-%dT%H:%M}"
-    assert rec.recommend("u1", max_age="30d").is_empty()
+    assert rec.recommend("u1", max_age="1h")["item"].to_list() == ["undated"]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -53,7 +53,7 @@ class MemoryBackend:
     def add(self, role: str, entities: Entities) -> None:
         tokens = self.shared.bundle.features(role).encode(entities.features)
         with self.shared.changing() as bundle:
-            bundle.add(role, entities, tokens, bundle.present)
+            bundle.add(role, entities, tokens, bundle.arrival_time())
 
     def remove(self, items: list[str]) -> int:
         with self.shared.changing() as bundle:

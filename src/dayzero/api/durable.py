@@ -119,6 +119,70 @@ class DurableRecommender(Recommender):
         """
         return self._replica.status()
 
+    def hand_over(self, successor: "DurableRecommender", switch: Callable[[], object]) -> None:
+        """Let another model on the same store take over, with no gap in which an acknowledged write is missing.
+
+        Args:
+            successor: The recommender that takes over.
+            switch: Sends queries to it. It is called once the successor has folded all that this one has.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as old, dz.load("feed.dz", store="feed.db") as new:
+            ...     old.hand_over(new, lambda: print("switched"))
+            switched
+        """
+        with self._replica.follower.paused():
+            successor.sync()
+            switch()
+
+    def without_waiting(self) -> AbstractContextManager[bool]:
+        """For queries on an event loop, which must not block.
+
+        Returns:
+            A context manager that gives whether queries can be made at once. If so, that holds until the block ends.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable, durable.without_waiting() as is_free:
+            ...     is_free
+            True
+        """
+        return self._shared.if_free()
+
+    def check_context(self, names: Mapping[str, Any]) -> None:
+        """Refuse a context that the model lacks, which `record` would pass over as an unused column.
+
+        Args:
+            names: Its keys are the names of context columns.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     durable.check_context({"place": "top"})
+            Traceback (most recent call last):
+            dayzero.errors.InputError: "place" is not a context of this model. It has: none.
+        """
+        answers.check_context(self._shared.bundle, names)
+
+    def filter_hints(self, where: Mapping[str, Any]) -> list[str]:
+        """Explain why a filter may leave a list empty.
+
+        Args:
+            where: As for `recommend`.
+
+        Returns:
+            A sentence for each column in which no item has a value that was asked for.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     len(durable.filter_hints({"author": "nobody"}))
+            1
+        """
+        with self._shared as bundle:
+            return answers.filter_hints(bundle, where)
+
     def close(self, snapshot: bool = True) -> None:
         """Stop following the store. Leaving a `with` block does this.
 
@@ -137,24 +201,3 @@ class DurableRecommender(Recommender):
 
     def __exit__(self, *problem: object) -> None:
         self.close()
-
-    # What a server needs besides.
-
-    def hand_over(self, successor: "DurableRecommender", switch: Callable[[], object]) -> None:
-        """Call `switch` at a moment when the successor has folded every write that this one has acknowledged."""
-        with self._replica.follower.paused():
-            successor.sync()
-            switch()
-
-    def without_waiting(self) -> AbstractContextManager[bool]:
-        """Gives whether queries can be made without waiting for a lock. If so, that holds until the block ends."""
-        return self._shared.if_free()
-
-    def check_context(self, names: Mapping[str, Any]) -> None:
-        """Refuse a name that is not one of the model's context columns."""
-        answers.check_context(self._shared.bundle, names)
-
-    def filter_hints(self, where: Mapping[str, Any]) -> list[str]:
-        """What to tell someone whose `where` asks for values that no item has."""
-        with self._shared as bundle:
-            return answers.filter_hints(bundle, where)

@@ -82,7 +82,7 @@ class ModelBundle:
         return self.present + 1 if self.keeps_time else 0
 
     def arrival_time(self) -> int:
-        """The time of an event that comes without one."""
+        """The time of an event or an item that comes without one."""
         return max(clock(), self.present + 1) if self.keeps_time else self.newest + 1
 
     def horizon(self) -> int:

@@ -105,7 +105,9 @@ def of_events(
     frame = events.frame
 
     def optional(name: str) -> Sequence[str | None]:
-        return storable(frame[name], name) if name in frame.columns else [None] * len(frame)
+        if name not in frame.columns:
+            return [None] * len(frame)
+        return [text or None for text in storable(frame[name], name)]
 
     rows = zip(
         storable(frame["user"], "user"),
@@ -140,8 +142,8 @@ def as_events(records: Sequence[Record], task: Task, name: str, context: Iterabl
         pl.Series("value", [record.value for record in records], pl.Float32),
         pl.Series("row", [record.number for record in records], pl.Int64),
     ]
-    if any(record.type for record in records):
-        columns.append(pl.Series("type", [record.type for record in records], pl.String))
+    if any(types := [record.type for record in records]):
+        columns.append(pl.Series("type", types, pl.String))
     columns += [column.alias(CONTEXT + column.name) for column in _from_json(records, context)]
     roles = ["user", "item", TASKS[task].outcome, "time"]
     return Events(pl.DataFrame(columns), task, name, {role: role for role in roles}, roles)

@@ -40,17 +40,15 @@ def erase(database: Database, user: str, now: int) -> int:
     return len(records)
 
 
-def forgotten(database: Database, users: Iterable[str | None] | None = None) -> dict[str, int]:
-    """When each of these users, or of all, was last forgotten."""
-    sql = "SELECT who, max(known_at) FROM dayzero_log WHERE kind = 'forget'"
-    if users is None:
-        return dict(database.query(f"{sql} GROUP BY who"))
-    return dict(database.query(f"{sql} AND who {database.among(1)} GROUP BY who", list(set(users))))
+def _forgotten(database: Database, users: Iterable[str | None]) -> dict[str, int]:
+    """When each of these users was last forgotten, if ever."""
+    sql = f"SELECT who, max(known_at) FROM dayzero_log WHERE kind = 'forget' AND who {database.among(1)} GROUP BY who"
+    return dict(database.query(sql, list(set(users))))
 
 
 def without_erased(database: Database, records: Sequence[Record]) -> Sequence[Record]:
     """Without the events or impressions that are from before their user was forgotten, by their time or their id."""
-    when = forgotten(database, (record.who for record in records))
+    when = _forgotten(database, [record.who for record in records])
     if not when:
         return records
     hashes = [_hashed(record.who, record.id) for record in records if record.who in when and record.id]

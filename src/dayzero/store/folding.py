@@ -85,7 +85,7 @@ class RecordFolder:
             is_news = ~twins.has_twin
             takes_back_skip |= twins.has_stray_skip
         news = events if is_news.all() else _where(events, is_news)
-        bundle.reserve([each.name for each in records], [each.item or "" for each in records], len(news))
+        bundle.reserve(news.frame["user"].to_list(), news.frame["item"].to_list(), len(news))
         sample = self._drift_sample(bundle, news)
 
         with self._changing(chunk):

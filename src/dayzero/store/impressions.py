@@ -82,13 +82,18 @@ def _is_too_late(event: Record, shown: Record) -> bool:
 
 def _waiting(database: Database, events: Sequence[Record]) -> list[Record]:
     """The impressions that these events could be about: lapsed ones, and open ones."""
+    ((any_lapsed, any_open),) = database.query(
+        "SELECT EXISTS (SELECT 1 FROM dayzero_log WHERE kind = 'lapse'), EXISTS (SELECT 1 FROM dayzero_open)"
+    )
+    if not any_lapsed and not any_open:
+        return []
     pairs = {(event.who, event.item) for event in events}
     users = list({user for user, _ in pairs})
     found = []
-    if database.query("SELECT 1 FROM dayzero_log WHERE kind = 'lapse' LIMIT 1"):
+    if any_lapsed:
         where = f"kind = 'lapse' AND refers IS NULL AND who {database.among(1)} AND item {database.among(2)}"
         found += log.select(database, f"{where} ORDER BY number", users, list({item for _, item in pairs}))
-    if database.query("SELECT 1 FROM dayzero_open LIMIT 1"):
+    if any_open:
         found += _open(database, f"who {database.among(1)} ORDER BY id", users)
     return [shown for shown in found if (shown.who, shown.item) in pairs]
 
@@ -126,8 +131,10 @@ def _answer_early(database: Database, due: Sequence[Record]) -> set[str | None]:
     ((first, last),) = database.query(sql, ids)
     last = min(log.last_number(database), last + _EARLY_RECORDS)
     users = list({shown.name for shown in due})
+    items = list({shown.item for shown in due})
     unjoined = defaultdict(list)
-    for event in log.of_users(database, users, first - _EARLY_RECORDS, last, "kind = 'event' AND impression IS NULL"):
+    where = f"kind = 'event' AND impression IS NULL AND item {database.among(3)}"
+    for event in log.of_users(database, users, first - _EARLY_RECORDS, last, where, items):
         unjoined[event.who, event.item].append(event)
 
     answered = set()

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 
-from dayzero.store.records import Record
+from dayzero.store.records import EVENT_KINDS, Record
 
 
 class Listings:
@@ -20,7 +20,7 @@ class Listings:
 
     def read(self, records: Iterable[Record]) -> None:
         """In the log's order. Events are passed over."""
-        for record in records:
+        for record in [each for each in records if each.kind not in EVENT_KINDS]:
             if record.kind in self.latest:
                 self.latest[record.kind][record.name] = record
             if record.kind == "item":

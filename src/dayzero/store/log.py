@@ -155,11 +155,11 @@ def holds(database: Database, position: int, stamp: int | None) -> bool:
     return page_after(database, position, stamp, size=0) is not None
 
 
-def of_users(database: Database, users: list[str], start: int, stop: int, where: str = "TRUE") -> list[Record]:
-    """These users' records, from at least the numbers `start` to `stop`."""
+def of_users(database: Database, users: list[str], start: int, stop: int, where: str, *values: object) -> list[Record]:
+    """These users' records, from at least the numbers `start` to `stop`. The condition's values start at $3."""
     stretches = list(range(max(start, 0) // schema.STRETCH, stop // schema.STRETCH + 1))
     indexed = f"number / {schema.STRETCH} {database.among(1)} AND who {database.among(2)}"
-    return select(database, f"{indexed} AND {where}", stretches, users)
+    return select(database, f"{indexed} AND {where}", stretches, users, *values)
 
 
 def known_ids(database: Database, ids: Sequence[str | None], table: str, *columns: str) -> set[str]:

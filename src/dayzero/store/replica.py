@@ -202,9 +202,8 @@ def _ids(table: Table, events: pl.DataFrame) -> list[pl.Series]:
     if not (column := table.named("id")):
         return []
     ids = as_text(table.frame[column]).alias("id")
-    ids = ids.set(ids == "", None)
     if events["row"].equals(table.numbers):
         return [ids]
     # Rules have dropped rows, or lists of impressions have added skips, which each need an id of their own.
     ids = events["row"].replace_strict(table.numbers, ids).alias("id")
-    return [ids.zip_with(events["row"].is_last_distinct(), ids + SEPARATOR + events["item"])]
+    return [ids.zip_with(events["row"].is_last_distinct(), ids.replace("", None) + SEPARATOR + events["item"])]

@@ -30,7 +30,8 @@ class SQLite(Database):
         """The file must exist."""
         super().__init__()
         self.name = path
-        self._path = str(Path(path).resolve())
+        self._path = Path(path).resolve()
+        self._wal_path = Path(f"{self._path}-wal")
         self._file = _identity(self._path)
         self._wal: object = None
         self._is_lost = False
@@ -67,7 +68,7 @@ class SQLite(Database):
 
     def _check_files(self) -> None:
         """SQLite goes on writing to a file that was deleted or replaced, where nobody will find the rows."""
-        has_wal = self._connection is None or _identity(f"{self._path}-wal") == self._wal
+        has_wal = self._connection is None or _identity(self._wal_path) == self._wal
         if not self._is_lost and has_wal and _identity(self._path) == self._file:
             return
         self._is_lost = True
@@ -80,10 +81,10 @@ class SQLite(Database):
 
     def _connect(self) -> Any:
         self._check_files()
-        existing = f"{Path(self._path).as_uri()}?mode=rw"
+        existing = f"{self._path.as_uri()}?mode=rw"
         connection = sqlite3.connect(existing, WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         connection.executescript(_SETTINGS)
-        self._wal = _identity(f"{self._path}-wal")
+        self._wal = _identity(self._wal_path)
         return connection
 
     def _begin(self, wait: float) -> None:
@@ -99,9 +100,9 @@ class SQLite(Database):
         return connection.execute(sql, bound)
 
 
-def _identity(path: str) -> object:
+def _identity(path: Path) -> object:
     try:
-        status = Path(path).stat()
+        status = path.stat()
     except OSError:
         return None
     return status.st_dev, status.st_ino

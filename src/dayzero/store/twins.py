@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from dayzero.base.arrays import Array, Times
+from dayzero.base.arrays import Array, Rows, Times
 from dayzero.bundle import ModelBundle
 from dayzero.bundle.digest import TOLERANCE, Digest, EventKeys
 from dayzero.catalogue.ids import Ids
@@ -89,13 +89,19 @@ class LearnedTest:
         self._unlearned_pairs: set[int] = set()
 
     def applies_to(self, bundle: ModelBundle, records: Sequence[Record]) -> bool:
-        """False for the usual batch of live events, which are all later than any that was learned."""
-        latest = bundle.learned.end + TOLERANCE
-        return any(self._is_old(record) or (record.time or 0) <= latest for record in records)
+        """False for the usual batch of live events, which are all later than any that was learned.
+
+        The records are in the log's order, and either all imported or all live.
+        """
+        if not records:
+            return False
+        earliest = min([record.time or 0 for record in records])
+        return self._is_old(records[0]) or earliest <= bundle.learned.end + TOLERANCE
 
     def run(self, bundle: ModelBundle, records: Sequence[Record], events: Events) -> Twins:
         """`events` is the records as a table. Those in the model's digest are claimed."""
-        keys = EventKeys.of(events.frame, *bundle.rows_of(events))
+        user, item = bundle.rows_of(events)
+        keys = EventKeys.of(events.frame, user, item)
         is_old = np.array([self._is_old(record) for record in records])
         tolerance = _tolerances(records, bundle.has_times)
         # What arrives once the model is in service is a repeat, however soon, unless it has the very same time.
@@ -111,19 +117,20 @@ class LearnedTest:
         predates_log = undecided & (keys.known_at + tolerance < bundle.learned.first)
         beyond = undecided & ~predates_log & bundle.learned.beyond_digest(keys.time, keys.known_at, tolerance)
         twins.has_twin[predates_log] = True
-        twins.has_twin[beyond] = self._were_seen(bundle, events.frame.filter(beyond))
+        if beyond.any():
+            twins.has_twin[beyond] = self._were_seen(bundle, events.frame.filter(beyond), user[beyond], item[beyond])
         return twins
 
     def _is_old(self, record: Record) -> bool:
+        """Whether it may have been in the model's files, whatever its time."""
         return record.kind == "imported" or record.number <= self._attached
 
-    def _were_seen(self, bundle: ModelBundle, frame: pl.DataFrame) -> Array:
+    def _were_seen(self, bundle: ModelBundle, frame: pl.DataFrame, user: Rows, item: Rows) -> Array:
         """Beyond the digest, an event counts as learned if the model had any event of its user and item."""
-        catalogue = bundle.catalogue
         seen = np.zeros(len(frame), bool)
-        for user, items, places in frame.with_row_index().group_by("user").agg("item", "index").iter_rows():
-            rows = catalogue.items.find(items)
-            seen[places] = np.isin(rows, catalogue.seen.of(catalogue.users.row(user)))
+        order = np.argsort(user)
+        for places in np.split(order, np.flatnonzero(np.diff(user[order])) + 1):
+            seen[places] = bundle.catalogue.seen.among(int(user[places[0]]), item[places]) & (item[places] != 0)
         pairs = frame.select(pair_hash()).to_series().to_numpy()
         if self._unlearned_pairs:  # they are seen by now, but only because an earlier record was folded
             seen &= np.array([pair not in self._unlearned_pairs for pair in pairs.tolist()], bool)
