@@ -132,3 +132,11 @@ def test_a_live_row_that_gives_no_outcome_is_an_action(funnel_log):
     rec.observe([{"user": "ana", "item": 2}, {"user": "ana", "item": 3, "label": 0}])
     rec.observe([{"user": "ana", "item": 4}, {"user": "ana", "item": 5, "event": "view"}])
     assert {"1", "2", "3", "4", "5"} & set(rec.recommend("ana", 200)["item"]) == {"3", "5"}
+
+
+def test_staples_come_back_only_with_repeats(run, clicks):
+    staple = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.col("user") + 500).otherwise("item")
+    clicks.with_columns(item=staple).write_csv("log.csv")
+    run("fit", "log.csv", "-o", "m.dz")
+    assert "7,1,507," in run("recommend", "m.dz", "--user", 7, "--repeats").out
+    assert ",507," not in run("recommend", "m.dz", "--user", 7).out

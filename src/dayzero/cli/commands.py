@@ -149,11 +149,12 @@ def recommend(
     at: At = None,
     where: Annotated[list[str] | None, Option(metavar="COLUMN=A|B", help="Only items of a category or tag.")] = None,
     max_age: Annotated[str | None, Option(metavar="DURATION", help="Only items this new.")] = None,
+    repeats: Annotated[bool, Option("--repeats", help="Let a user's own past items come back.")] = False,
     output: TableOut = None,
     workers: Workers = None,
     ray_address: RayAddress = None,
 ) -> None:
-    """List each user's best unseen items."""
+    """List each user's best items."""
     check_writable(output, inputs=[model, events, items, users])
     recommender = _load(model, items, users)
     if events:
@@ -165,6 +166,7 @@ def recommend(
         at=at,
         where={name: wanted.split("|") for name, wanted in key_values(where, "--where").items()},
         max_age=max_age,
+        repeats=repeats,
         workers=workers,
         ray_address=ray_address,
     )
