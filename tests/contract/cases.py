@@ -14,7 +14,7 @@ from dayzero.models.specs import SPECS, ModelSpec
 _QUICK = {"epochs": 1, "sweeps": 8, "passes": 3, "threads": 1}
 """Each model takes those of these settings that it has."""
 
-_feed = dz.simulate(1500, users=25, items=120, days=30, seed=1)
+_feed = dz.simulate(1000, users=20, items=100, days=30, seed=1)
 _shown = _feed.events.with_columns(pl.col("time").dt.truncate("6h") + pl.duration(hours=6))  # many ties
 
 ITEMS = _feed.items

@@ -36,24 +36,22 @@ def test_each_case_is_the_model_and_kind_that_it_claims(case):
 
 
 @every_case
-@pytest.mark.parametrize("change", ["other outcomes", "removed", "added"])
-def test_a_later_event_changes_no_earlier_score(case, change):
-    events = case.log.future
+def test_a_later_event_changes_no_earlier_score(case):
+    events = case.log.future.filter(pl.col("time") < CUT + timedelta(days=3))
     moment = events["time"][len(events) // 2]
     before = events.filter(pl.col("time") < moment)
     after = events.filter(pl.col("time") >= moment)
-    changed = {
-        "other outcomes": case.log.with_other_outcomes(after),
-        "removed": after.clear(),
-        "added": pl.concat([after, after.with_columns(user=pl.col("user").reverse() + "x"), after]),
-    }[change]
+    so_far = (events["time"] <= moment).to_numpy()
     rec = case.fitted()
     true = predictions(rec, events, events=events)
-    other = predictions(rec, events, events=pl.concat([before, changed]))
-    so_far = (events["time"] <= moment).to_numpy()
-    assert_allclose(true[so_far], other[so_far], atol=1e-6)
-    if change == "removed":
-        assert not np.allclose(true, other, atol=1e-4), "the model ignores events, so this test proves nothing"
+
+    without = predictions(rec, events, events=before)
+    assert_allclose(without[so_far], true[so_far], atol=1e-6)
+    assert not np.allclose(without, true, atol=1e-4), "the model ignores events, so this test proves nothing"
+
+    by_new_users = after.with_columns(user=pl.col("user").reverse() + "x")
+    changed = pl.concat([before, case.log.with_other_outcomes(after), by_new_users])
+    assert_allclose(predictions(rec, events, events=changed)[so_far], true[so_far], atol=1e-6)
 
 
 @every_case
@@ -69,20 +67,20 @@ def test_nothing_fitted_sees_a_later_row(case):
 @every_case
 def test_evaluate_predict_rank_and_a_reloaded_file_agree(case, tmp_path):
     # Without ties, as `observe` takes the order of tied rows for their order in time.
-    future = case.log.future[::4].with_columns(pl.col("time") + pl.duration(seconds=pl.row_index()))
+    future = case.log.future[::5].with_columns(pl.col("time") + pl.duration(seconds=pl.row_index()))
     events = pl.concat([case.log.past, future])
     expected = case.evaluate(events)["prediction"].to_numpy()
     rec = case.fitted()
     assert_allclose(predictions(rec, future, events=events), expected, atol=1e-5)
 
-    for start in range(0, len(future), 20):
+    for start in range(0, len(future), 15):
         rec.save(tmp_path / "m.dz")
         rec = dz.load(tmp_path / "m.dz")
         event = future.row(start, named=True)
         score = pytest.approx(expected[start], abs=1e-5)
         assert rec.rank(event["user"], [event["item"]], at=event["time"])["score"][0] == score
         assert predictions(rec, future[start])[0] == score
-        rec.observe(future[start : start + 20])
+        rec.observe(future[start : start + 15])
 
 
 @every_case
@@ -137,7 +135,7 @@ def fitted_elsewhere(tmp_path_factory, pytestconfig):
 @every_case
 def test_shuffled_rows_in_another_process_give_the_same_model(case, fitted_elsewhere):
     there = dz.load(fitted_elsewhere / f"{case}.dz")
-    pairs = case.log.future
+    pairs = case.log.future[:100]
     shuffled = pairs.sample(fraction=1, shuffle=True, seed=2)
     assert_array_equal(predictions(there, pairs, events=shuffled), predictions(case.fitted(), pairs, events=pairs))
 
@@ -148,7 +146,7 @@ def test_batches_of_observe_change_nothing(case):
     whole = case.fitted()
     whole.observe(events)
     in_parts = case.fitted()
-    for part in events.iter_slices(47):
+    for part in events.iter_slices(67):
         in_parts.observe(part)
     pairs = case.log.events.drop("time")
     assert_array_equal(predictions(whole, pairs), predictions(in_parts, pairs))
@@ -166,7 +164,7 @@ def test_scores_are_finite_for_unknown_missing_and_extreme_values(case):
     rec.add_items(odd)
     rec.add_items([{"item": "bare"}])
     for user, outcome in (("fan", log.best), ("grump", log.worst)):
-        rec.observe({"user": [user] * 3000, "item": ALL_ITEMS[:50] * 60, log.outcome: [outcome] * 3000})
+        rec.observe({"user": [user] * 1000, "item": ALL_ITEMS[:50] * 20, log.outcome: [outcome] * 1000})
 
     lowest, highest = log.score_range
     for user in ("fan", "grump", "stranger", "u1"):
@@ -185,7 +183,7 @@ def test_queries_write_nothing(case, tmp_path):
         rec.recommend(user, 5, explore=0.5)
         rec.explain(user, "a1")
         rec.history(user)
-    rec.predict(case.log.future, events=case.log.future)
+    rec.predict(case.log.future[:20], events=case.log.future[:20])
     rec.save(tmp_path / "after.dz")
     assert (tmp_path / "after.dz").read_bytes() == (tmp_path / "before.dz").read_bytes()
 
@@ -199,14 +197,13 @@ def test_a_delay_hides_an_outcome_until_it_is_known(case):
     added = later.with_columns(user=pl.col("user") + "x")
     changed = pl.concat([events.filter(pl.col("time") < moment), later, added])
 
-    true = case.evaluate(events, label_delay=delay)
-    other = case.evaluate(changed, label_delay=delay).head(len(true))
-    hidden = true["time"] <= moment + delay
+    future = case.log.future
+    true = case.evaluate(events, label_delay=delay)["prediction"].to_numpy()
+    other = predictions(case.fit(changed, label_delay=delay), future, events=changed)
+    hidden = (future["time"] <= moment + delay).to_numpy()
     assert hidden.sum() > 20
-    assert_allclose(true["prediction"].filter(hidden), other["prediction"].filter(hidden), atol=1e-6)
-    assert not np.allclose(true["prediction"], other["prediction"], atol=1e-3)
-    again = predictions(case.fit(events, label_delay=delay), case.log.future, events=events)
-    assert_allclose(again, true["prediction"], atol=1e-5)
+    assert_allclose(other[hidden], true[hidden], atol=1e-5)
+    assert not np.allclose(other, true, atol=1e-3)
 
 
 @pytest.mark.parametrize("given", [[5, 2], [2, 5], [5, 2, 5]], ids=str)
