@@ -23,6 +23,8 @@ CASES = {
     "Ratings, 100k": ("rating", 10**5),
 }
 CALLS = 30
+COMPILED_UP_TO = 5000
+"""The first fit, with its compiling, is timed on logs of at most this many events."""
 
 
 def once(work) -> float:
@@ -42,14 +44,16 @@ def command(*arguments: object, **variables: str) -> float:
 
 def measure(outcome: str, size: int, folder: Path) -> Iterator[tuple[str, float]]:
     feed = dz.simulate(size, seed=11)
-    events = (
-        feed.events
-        if outcome == "label"
-        else feed.events.drop("label").with_columns(rating=1 + (5 * feed.truth).floor())
-    )
-    log, items, pairs, model = (folder / name for name in ("events.csv", "items.csv", "pairs.csv", "m.dz"))
-    for table, path in ((events, log), (feed.items, items), (events["user", "item"][:5000], pairs)):
-        table.write_csv(path)
+    events = feed.events
+    if outcome == "rating":
+        events = events.drop("label").with_columns(rating=1 + (5 * feed.truth).floor())
+    log = folder / "events.csv"
+    items = folder / "items.csv"
+    pairs = folder / "pairs.csv"
+    model = folder / "m.dz"
+    events.write_csv(log)
+    feed.items.write_csv(items)
+    events["user", "item"][:5000].write_csv(pairs)
     candidates = list(itertools.islice(itertools.cycle(feed.items["item"]), 500))
     batch = events.select(pl.exclude("time"))[:1000]
 
@@ -59,7 +63,7 @@ def measure(outcome: str, size: int, folder: Path) -> Iterator[tuple[str, float]
     def item(n: int) -> dict:
         return {"item": f"new{n}", "title": "Inside the new night train", "author": "desk-1", "minutes": n}
 
-    if size <= 5000:
+    if size <= COMPILED_UP_TO:
         yield (
             "CLI `fit`, first ever, with compiling",
             command("fit", log, "--items", items, "-o", model, NUMBA_CACHE_DIR=str(folder)),
@@ -106,7 +110,9 @@ def measure(outcome: str, size: int, folder: Path) -> Iterator[tuple[str, float]
 
 
 def shown(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+    if seconds is None:
+        return ""
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
 if __name__ == "__main__":
@@ -114,6 +120,5 @@ if __name__ == "__main__":
     for case in CASES.values():
         with tempfile.TemporaryDirectory() as name:
             columns.append(dict(measure(*case, Path(name))))
-    print_table(
-        "Interfaces", ["", *CASES], ([verb, *(shown(each.get(verb)) for each in columns)] for verb in columns[0])
-    )
+    rows = ([verb, *(shown(column.get(verb)) for column in columns)] for verb in columns[0])
+    print_table("Interfaces", ["", *CASES], rows)

@@ -25,6 +25,7 @@ from dayzero.models.ratings.fitting import rating_data
 from dayzero.models.ratings.settings import RatingSettings
 from dayzero.models.ratings.threads import KernelThreads
 
+MODELS = ("bias", "rbm", "factors", "auto")
 HIDDEN = 128
 SWEEPS = (5, 10, 15, 20, 30, 40, 60, 100, 200)
 MYFM_SETUPS = [
@@ -50,7 +51,8 @@ def measure(task: Task, predict: Callable[[Task], Array]) -> Result:
 
 
 def dayzero(task: Task, name: str, **settings: Any) -> Result:
-    task._replace(train=task.train.take(slice(2000))).fit(name, sweeps=2, passes=1).score(task.test.queries())
+    warm_up = task._replace(train=task.train.take(slice(2000)))
+    warm_up.fit(name, sweeps=2, passes=1).score(task.test.queries())
     return measure(task, lambda task: task.fit(name, **settings).score(task.test.queries()))
 
 
@@ -81,37 +83,47 @@ def _on_task(folder: Path, name: str, work: Callable[..., Any], *arguments: Any)
     return work(load(folder, name), *arguments)
 
 
-def compare(folder: Path, name: str, every_myfm: bool) -> None:
-    def run(work: Callable[..., Any], *arguments: Any) -> Any:
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            return pool.submit(_on_task, folder, name, work, *arguments).result()
+def in_new_process(folder: Path, name: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_on_task, folder, name, work, *arguments).result()
 
+
+def peer_results(run: Callable[..., Any], every_myfm: bool) -> dict[str, Result]:
     results = {}
     for setup in MYFM_SETUPS if every_myfm else [MYFM_BEST]:
         label = " ".join(["myFM", *(option for option, on in setup.items() if on)])
         results[label] = run(measure, partial(peers.myfm, **setup))
-    myfm = min(results.values())
     for algorithm in ("BaselineOnly", "SVDpp"):
         results[f"Surprise {algorithm}"] = run(measure, partial(peers.surprise, algorithm=algorithm))
-    run(partial(dayzero, sweeps=1, passes=1), "auto")  # so that no measured process holds the compiler's memory
-    results |= {f"`{model}`": run(dayzero, model) for model in ("bias", "rbm", "factors", "auto")}
-    sweeps, quick = run(factors_reaching, myfm.rmse)
-    results[f"`factors`, {sweeps} sweeps"] = quick
-    dense, (one, two), auto = run(peers.dense_epoch, HIDDEN), run(sparse_epochs), results["`auto`"]
+    return results
 
-    print_table(
-        name, ["Model", "Test RMSE", "CPU s", "Peak MB"], ([label, *each.cells()] for label, each in results.items())
-    )
+
+def own_results(run: Callable[..., Any]) -> dict[str, Result]:
+    run(partial(dayzero, sweeps=1, passes=1), "auto")  # so that no measured process holds the compiler's memory
+    return {f"`{model}`": run(dayzero, model) for model in MODELS}
+
+
+def print_results(name: str, results: dict[str, Result]) -> None:
+    rows = ([label, *result.cells()] for label, result in results.items())
+    print_table(name, ["Model", "Test RMSE", "CPU s", "Peak MB"], rows)
+
+
+def compare(name: str, run: Callable[..., Any], every_myfm: bool) -> None:
+    results = peer_results(run, every_myfm) | own_results(run)
+    myfm = min(result for label, result in results.items() if label.startswith("myFM"))
+    sweeps, quick = run(factors_reaching, myfm.rmse)
+    print_results(name, results | {f"`factors`, {sweeps} sweeps": quick})
+
+    auto = results["`auto`"]
+    dense = run(peers.dense_epoch, HIDDEN)
+    one, two = run(sparse_epochs)
     reached = f"{quick.seconds / myfm.seconds:.3f}" if quick.rmse <= myfm.rmse else "not reached"
+    epochs = f"Dense epoch ({dense:.2f} s) over `rbm`'s ({one:.3f} s), {HIDDEN} units"
     ratios = [
         ["CPU time for `factors` to reach myFM's RMSE, over myFM's", reached, "at most 0.1"],
         ["CPU time of `auto` over myFM's", f"{auto.seconds / myfm.seconds:.2f}", "at most 2"],
         ["Peak memory of `auto` over myFM's", f"{auto.megabytes / myfm.megabytes:.2f}", "at most 1"],
-        [
-            f"Dense epoch ({dense:.2f} s) over `rbm`'s ({one:.3f} s), {HIDDEN} units",
-            f"{dense / one:.1f}",
-            "at least 10",
-        ],
+        [epochs, f"{dense / one:.1f}", "at least 10"],
         [f"`rbm` epoch on one thread over two ({two:.3f} s)", f"{one / two:.2f}", "at least 1.6"],
     ]
     print_table(f"{name}: ratios", ["Ratio", "Measured", "Target"], ratios)
@@ -122,10 +134,15 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds ratings/ and feeds/")
     parser.add_argument("--task", choices=TASKS, action="append")
     parser.add_argument("--every-myfm", action="store_true", help="try all 8 set-ups, not only the best")
+    parser.add_argument("--no-peers", action="store_true", help="run dayzero alone; the peers need not be installed")
     arguments = parser.parse_args()
     use_one_thread()  # for the processes that are measured
     for name in arguments.task or TASKS:
-        compare(arguments.data, name, arguments.every_myfm)
+        run = partial(in_new_process, arguments.data, name)
+        if arguments.no_peers:
+            print_results(name, own_results(run))
+        else:
+            compare(name, run, arguments.every_myfm)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,8 @@ def load(folder: Path, name: str) -> Task:
         for part in ("train", "test")
     )
     catalogue = read_entities(folder / "feeds" / name / "items.parquet", "item", DataOptions())
-    users, items = _rows(train["user"], test["user"]), _rows(train["item"], catalogue.ids, test["item"])
+    users = _rows(train["user"], test["user"])
+    items = _rows(train["item"], catalogue.ids, test["item"])
     features, _ = Features.fit(catalogue.filter(catalogue.among(train["item"])).features)
     encoded = features.encode(catalogue.features)
     tokens = Tokens.blank(len(items) + 1, encoded.index.shape[1])
@@ -63,9 +64,8 @@ def load(folder: Path, name: str) -> Task:
         column[catalogue.ids.replace_strict(items).to_numpy()] = values
 
     def log(frame: pl.DataFrame) -> Log:
-        user, item = (
-            frame[role].replace_strict(rows, return_dtype=pl.Int32) for role, rows in (("user", users), ("item", items))
-        )
+        user = frame["user"].replace_strict(users, return_dtype=pl.Int32)
+        item = frame["item"].replace_strict(items, return_dtype=pl.Int32)
         time = frame["time"].dt.epoch("us")
         return Log.plain(*(np.array(each) for each in (user, item, time, frame["rating"])))
 

@@ -1,13 +1,16 @@
 """Ratings that arrive after the fit."""
 
 import copy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dayzero.base.arrays import end_to_end
+from dayzero.base.log import Query, Tokens
 from dayzero.base.units import DAY
+from dayzero.models.ratings import scorer
 
 
 def test_a_new_user_counts_at_once(world, model):
@@ -70,3 +73,20 @@ def test_a_forgotten_user_is_a_stranger_and_leaves_no_live_trace(world, model):
     model.forget(7)
     assert_allclose(model.score(world.catalogue(7)), stranger, atol=1e-5)
     assert 123_456_789_012_345 not in model.pack()[1]["history/time"]
+
+
+@pytest.mark.parametrize("name", ["factors", "auto"])
+def test_the_shortlist_holds_the_best_items_and_one_that_was_loved_since(world, fitted, name, monkeypatch):
+    monkeypatch.setattr(scorer, "_SHORTLIST", 5)
+    model = fitted(name)
+    loved = world.items - 3  # unrated, and of the worst genre
+    model.update(world.log(range(10, 60), loved, 5))
+    allowed = np.arange(world.items) % 7 > 0
+    for user in (0, 1, 2, 3):
+        view = model.scorer(Query(user, 401 * DAY, Tokens.blank(1)))
+        shortlist = view.retrieve(SimpleNamespace(mask=lambda: allowed), k=2)
+        assert len(shortlist) == 25
+        assert allowed[shortlist].all()
+        assert loved in shortlist
+        everything = np.flatnonzero(allowed).astype(np.int32)
+        assert_allclose(np.sort(view.score(shortlist))[-2:], np.sort(view.score(everything))[-2:], atol=1e-5)
