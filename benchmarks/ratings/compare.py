@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from dayzero.models.ratings.rbm.data import RbmTrainer
 
 from benchmarks.common import print_table, use_one_thread
 from benchmarks.ratings import peers
 from benchmarks.ratings.tasks import TASKS, Task, load
 from dayzero.base.arrays import Array
 from dayzero.models.ratings.fitting import rating_data
+from dayzero.models.ratings.rbm.training import RbmTrainer
 from dayzero.models.ratings.settings import RatingSettings
 from dayzero.models.ratings.threads import KernelThreads
 

@@ -35,13 +35,17 @@ _QUICK_RATINGS = {"sweeps": 4, "passes": 2}
 
 QUICK = {
     "feeds.__main__": SmokeRun(
-        [f"{_FEED} --no-peers"], "Rank 500 with `lwa`", {"feeds.accuracy.SEEDS": (0,), "feeds.speed.CALLS": 5}
+        [f"{_FEED} --no-peers"],
+        "Rank 500 with `lwa`",
+        {"feeds.accuracy.SEEDS": (0,), "feeds.speed.CALLS": 5, "feeds.speed.BATCH": 100},
     ),
-    "feeds.accuracy": SmokeRun([f"{_FEED} --no-peers"], "| dayzero | 0.", {"SEEDS": (0,)}),
     "feeds.ablation": SmokeRun(
         [_FEED],
-        "| without counts | 0.",
-        {"RUNS": {f"without {part}": ("auto", {"epochs": 1}, part) for part in ("history", "counts")}},
+        "| without taste | 0.",
+        {
+            "feeds.product.VALIDATION_ROWS": 200,
+            "RUNS": {f"without {part}": ("auto", {"epochs": 1}, part) for part in ("history", "taste")},
+        },
     ),
     "feeds.catalogue": SmokeRun([_FEED], "| tiny |", {"ITEMS": 3000, "USERS": 2}),
     "feeds.paper": SmokeRun(
@@ -71,7 +75,6 @@ QUICK = {
 }
 
 SLOW = {
-    "feeds.speed": SmokeRun([f"{_FEED} --no-peers"], "Rank 500 with `lwa`", {"CALLS": 5}),
     "interfaces": SmokeRun(
         [""], "| HTTP forget |", {"CASES": {"Ratings": ("rating", 1000)}, "CALLS": 2, "COMPILED_UP_TO": 0}
     ),
@@ -112,8 +115,9 @@ def run(name: str, smoke: SmokeRun, data: Path, work: Path) -> None:
     """Import the benchmark, change its constants, and only then run what `python -m` would."""
     with contextlib.ExitStack() as stack:
         for key, value in smoke.constants.items():
-            target = key if "." in key else f"{name}.{key}"
-            stack.enter_context(mock.patch(f"benchmarks.{target}", value))
+            owner, _, constant = key.rpartition(".")
+            module = importlib.import_module(f"benchmarks.{owner or name}")
+            stack.enter_context(mock.patch.object(module, constant, value))
         for command in smoke.commands:
             sys.argv = [name, *(word.format(data=data, work=work, root=ROOT) for word in command.split())]
             module = importlib.import_module(f"benchmarks.{name}")  # which runs a package's `__main__`

@@ -5,15 +5,15 @@ import sys
 
 from tests.benchmarks.smoke import QUICK, ROOT, SLOW, main_block
 
-TESTED_ELSEWHERE = {"serving.empty"}
-"""Besides `lists`, whose runs are beside the tests of evaluation. This one is a part of `serving.load`."""
+PARTS_OF_OTHERS = {"feeds.accuracy", "feeds.speed", "serving.empty"}
 
 
 def test_every_benchmark_has_a_smoke_run():
+    """Those of `lists` are beside the tests of evaluation."""
     folder = ROOT / "benchmarks"
     programs = [path for path in folder.rglob("*.py") if path.stem == "__main__" or main_block(path)]
     names = {".".join(path.relative_to(folder).with_suffix("").parts) for path in programs}
-    assert {name for name in names if not name.startswith("lists.")} == {*QUICK, *SLOW, *TESTED_ELSEWHERE}
+    assert {name for name in names if not name.startswith("lists.")} == {*QUICK, *SLOW, *PARTS_OF_OTHERS}
 
 
 def test_the_quick_benchmarks_run_and_the_slow_ones_import():
