@@ -142,7 +142,7 @@ def read(
         token_logit,
         out[_FACTORS:],
     )
-    taste = token_model.match(tables.user_taste[started_user], summed.factors)
+    taste = token_model.match(tables.user_taste[started_user], scratch.factors)
     correction = 0.0
     if owner:
         key = scratch.key[:size]
@@ -184,7 +184,16 @@ def update(
     )
     taste = tables.user_taste[user]
     token_model.update(
-        tables.token_model, shared_keys, scratch.value, summed, taste, logit, slope, label, scratch.work[0]
+        tables.token_model,
+        shared_keys,
+        scratch.value,
+        scratch.factors,
+        summed.variance,
+        taste,
+        logit,
+        slope,
+        label,
+        scratch.work[0],
     )
     _update_user_offset(tables, user, slope)
     affinity.update(tables.affinities, owner, scratch.key[:size], scratch.value, logit, label)

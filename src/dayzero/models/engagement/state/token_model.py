@@ -42,8 +42,9 @@ _TASTE_DRIFT = 0.003
 
 
 class TokenSum(NamedTuple):
+    """It holds no array: a step counts no references, so a kernel would free one that a step returned."""
+
     weight: float
-    factors: Floats
     variance: float
     """Of each summed factor."""
 
@@ -56,7 +57,7 @@ def taste_prior() -> Array:
 
 @step
 def look_up(table: Array, key: Array, value: Floats, factors: Floats) -> TokenSum:
-    """Sum these tokens. `factors` is room for the result's."""
+    """Sum these tokens. Their factors are summed into `factors`."""
     weight = variance = 0.0
     for factor in range(SIZE):
         factors[factor] = 0
@@ -66,7 +67,7 @@ def look_up(table: Array, key: Array, value: Floats, factors: Floats) -> TokenSu
         variance += (_FACTOR_VARIANCE - entry.learned) * value[token] ** 2
         for factor in range(SIZE):
             factors[factor] += entry.factors[factor] * value[token]
-    return TokenSum(weight, factors, variance)
+    return TokenSum(weight, variance)
 
 
 @step
@@ -91,7 +92,8 @@ def update(
     table: Array,
     key: Array,
     value: Floats,
-    summed: TokenSum,
+    factors: Floats,
+    factor_variance: float,
     taste: Any,
     base_logit: float,
     base_slope: float,
@@ -100,8 +102,8 @@ def update(
 ) -> None:
     """The weights follow the slope of the base logit. The factors and the taste learn what that logit missed."""
     strength = match(taste, taste.mean)
-    variance = project(taste, summed.factors, work) + summed.variance * strength
-    slope, curvature = logistic_step(base_logit + match(taste, summed.factors), variance, label)
+    variance = project(taste, factors, work) + factor_variance * strength
+    slope, curvature = logistic_step(base_logit + match(taste, factors), variance, label)
     for token in range(len(key)):
         entry = update_weight(table, key[token], value[token], base_slope)
         gain = (_FACTOR_VARIANCE - entry.learned) * value[token]
