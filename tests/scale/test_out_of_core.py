@@ -62,7 +62,7 @@ def test_a_folder_gives_the_same_model(feed, shrink, scatter, never_whole, optio
 
 def test_likes_alone_may_be_sampled_in_parts(feed, shrink, scatter, monkeypatch):
     monkeypatch.setattr(examples, "_LIKES_AT_ONCE", 300)
-    options = {"items": feed.items, "likes_only": True, **QUICK}
+    options = {"items": feed.items, "model": "lwa", "likes_only": True, **QUICK}
     expected = dz.fit(feed.events, **options).recommend("u1")
     shrink()
     assert_frame_equal(dz.fit(scatter(feed.events), **options).recommend("u1"), expected, check_exact=True)
