@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.common import print_table
 from benchmarks.lists import product
-from benchmarks.lists.peers import RESULTS, Peer, Tuned, counts, ease, hot, sasrec
+from benchmarks.lists.peers import RESULTS, Peer, Tuned, counts, ease, hot, lambdarank, sasrec
 from benchmarks.lists.tasks import FIGURES, Task, load, task_folders, task_parser
 
 CHEAP_PEERS: dict[str, Peer] = {
@@ -43,11 +43,11 @@ def main() -> None:
     parser = task_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=3, help="how many to run dayzero with; 0 for the peers alone")
     parser.add_argument("--validation", action="store_true", help="dayzero alone, without reading a test row")
-    parser.add_argument("--peers", nargs="*", default=list(CHEAP_PEERS), choices=[*CHEAP_PEERS, "sasrec"])
+    parser.add_argument("--peers", nargs="*", default=list(CHEAP_PEERS), choices=[*CHEAP_PEERS, "lambdarank", "sasrec"])
     parser.add_argument("--results", type=Path, default=RESULTS, help="where the peers' lists are kept")
     sasrec.add_arguments(parser)
     arguments = parser.parse_args()
-    peers = CHEAP_PEERS | {"sasrec": partial(sasrec.tuned, arguments=arguments)}
+    peers = CHEAP_PEERS | {"lambdarank": lambdarank.tuned, "sasrec": partial(sasrec.tuned, arguments=arguments)}
 
     for task in map(load, task_folders(arguments)):
         rows = []

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 ROOT = Path(__file__).parents[2]
+PEERS = ["popularity", "hot", "co-visitation", "ease", "lambdarank"]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def tasks(feed, tmp_path_factory):
 def test_the_benchmarks_print_their_tables(tasks, tmp_path):
     """They share one process, as starting one takes most of the time."""
     commands = {
-        "accuracy": [tasks, "--seeds", 1, "--results", tmp_path],
+        "accuracy": [tasks, "--seeds", 1, "--results", tmp_path, "--peers", *PEERS],
         "action_types": [tasks, "--seeds", 1],
         "speed": [tasks, "--catalogues", 50, 500, "--events", 1500],
     }
@@ -42,6 +43,6 @@ def test_the_benchmarks_print_their_tables(tasks, tmp_path):
     command = [sys.executable, "-c", program, json.dumps(commands, default=str)]
     output = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
     rows = {line.split(" | ")[0][2:]: line.split(" | ")[1:] for line in output.splitlines() if line.startswith("| ")}
-    for name in ("dayzero", "popularity", "hot", "co-visitation"):
+    for name in ("dayzero", "popularity", "hot", "co-visitation", "lambdarank"):
         assert float(rows[name][0]) > 0.15
     assert {"ease", "buy", "view", "`recommend`, 500 items"} <= set(rows)

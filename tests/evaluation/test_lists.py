@@ -65,7 +65,10 @@ def test_the_figures_are_those_of_the_lists_that_recommend_returns(model):
         "new_user_ndcg@10": new_users["gain"].mean(),
         "coverage": slow["listed"].explode().n_unique() / len(items),
     }
-    assert {name: report.metrics[model][name].value for name in expected} == pytest.approx(expected)
+    with_repeats = slow_replay(events, items, model, repeats=True, epochs=1)
+    expected["recall@10_with_repeats"] = with_repeats["hit"].mean()
+    expected["ndcg@10_with_repeats"] = with_repeats["gain"].mean()
+    assert {name: each.value for name, each in report.metrics[model].items()} == pytest.approx(expected)
     assert 0 < expected["ndcg@10"] < expected["recall@10"] < 1
     assert f"each of {len(slow)} actions" in report.protocol
 
@@ -86,6 +89,7 @@ def test_co_visitation_finds_a_chain_that_popularity_cannot():
     report = dz.evaluate(pl.DataFrame(rows, ["user", "item", "time"], orient="row"), **QUICK)
     assert report.metrics["co-visitation"]["ndcg@10"].value > 0.75
     assert report.metrics["recent-popular"]["ndcg@10"].value < 0.15
+    assert "recall@10_with_repeats" not in report.metrics["popular"]
     assert report.verdict.startswith("popular loses to the best baseline, co-visitation: Recall@10")
 
 
@@ -148,3 +152,19 @@ def test_items_that_a_store_has_deleted_since_can_be_hit(tmp_path):
     with dz.load(tmp_path / "model.dz", store=store) as live:
         assert live.remove_items(range(30)) == 30
     assert dz.evaluate(store=store, **QUICK).metrics["popular"]["recall@10"] == expected
+
+
+def test_a_log_of_nothing_but_repeats_is_judged_on_them():
+    events = actions().with_columns(user=pl.col("user").cast(int) % 5)
+    events = events.with_columns(item=pl.col("user") + 5 * (pl.int_range(pl.len()) % 4))
+    report = dz.evaluate(events, **QUICK)
+    assert math.isnan(report.metrics["popular"]["recall@10"].value)
+    assert report.metrics["recent-popular"]["recall@10_with_repeats"].value == 1
+    assert "Recall@10 with repeats" in report.verdict
+    assert "n/a" in str(report)
+
+
+def test_a_model_takes_the_settings_that_it_has():
+    report = dz.evaluate(actions(), test_from=CUT, negatives=5, neighbours=16, epochs=1)
+    assert report.models["auto"]["settings"]["neighbours"] == 16
+    assert "neighbours" not in report.models["popular"]["settings"]

@@ -47,7 +47,7 @@ class ListEvaluator:
         if targets.is_empty():
             raise InputError("No test action has a weight above 0. Change --weight, or move --test-from.")
         self._repeat_share = targets["is_repeat"].sum() / len(targets)
-        self._has_repeats = self._repeat_share >= _MANY_REPEATS and "repeats" in Filter.model_fields
+        self._has_repeats = self._repeat_share >= _MANY_REPEATS
         self.queries = pl.concat(self._draw(targets, MOST_QUERIES)).sort("time", maintain_order=True)
 
         self._resampler = Resampler(self.queries["user"])
@@ -108,7 +108,7 @@ class ListEvaluator:
                 bundle.update(part.events)
             for at in range(due.start, due.stop):
                 query = Query(catalogue.users.row(users[at]), int(times[at]), contexts.take(slice(at, at + 1)))
-                rules = Filter(repeats=True) if self._repeats[at] else Filter()
+                rules = Filter(repeats=bool(self._repeats[at]))
                 lists.append(recommend(bundle.model, catalogue, query, rules, TOP, explore=0)["item"].to_list())
         return lists
 
