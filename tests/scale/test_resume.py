@@ -119,3 +119,16 @@ def test_a_failed_save_loses_no_work(feed, fit, tmp_path, monkeypatch):
         with pytest.raises(dz.InputError):
             fit(feed.events, model="lwa", epochs=0.2, output=tmp_path / "model.dz")
     assert "Training" not in dict(fit(feed.events, model="lwa", epochs=0.2)[1])
+
+
+def test_actions_resume_in_every_stage_and_out_of_core(feed, fit, shrink, scatter):
+    actions = feed.events.drop("label")
+    options = {"items": feed.items, "epochs": 1.2, "negatives": 8}
+    expected, steps = fit(actions, **options, checkpoint=None)
+    shrink()
+    log = scatter(actions)
+    for stop in (steps[1], ("Training", 9), ("Learning the latest rows", 2)):
+        assert fit(log, stop, **options)[0] is None
+    version, resumed = fit(log, **options)
+    assert version == expected
+    assert len(resumed) < len(steps) / 2

@@ -30,7 +30,7 @@ _SCALED_AT_ONCE = 2048  # lists
 
 
 def fit(settings: ActionSettings, inputs: TrainingInputs, job: Job) -> ActionModel:
-    state = _empty_state(inputs, settings)
+    state = empty_state(inputs, settings)
     queries, weights = sample_queries(inputs, state.tables.types, settings)
     # Only training needs PyTorch. It loads on another core while the log is replayed.
     with ThreadPoolExecutor(1) as pool:
@@ -44,7 +44,7 @@ def fit(settings: ActionSettings, inputs: TrainingInputs, job: Job) -> ActionMod
     return ActionModel(settings, state, Ranker(trained.weights, user, pairs), trained.validation_losses)
 
 
-def _empty_state(inputs: TrainingInputs, settings: ActionSettings) -> State:
+def empty_state(inputs: TrainingInputs, settings: ActionSettings) -> State:
     type_counts: Counter[int] = Counter()
     for log in inputs.log:
         keys, counts = np.unique(log.type, return_counts=True)
