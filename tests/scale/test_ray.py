@@ -69,6 +69,13 @@ def test_two_workers_learn_as_one_process_does_though_one_dies(ray, planted, tmp
     assert planted.auroc(model) == pytest.approx(planted.usual, abs=0.004)
 
 
+def test_two_workers_learn_from_actions_as_one_process_does(ray, feed):
+    actions = feed.events.drop("label")
+    alone, together = (dz.fit(actions, items=feed.items, negatives=8, workers=workers) for workers in (None, 2))
+    best = min(alone.describe()["validation_loss"])
+    assert min(together.describe()["validation_loss"]) == pytest.approx(best, rel=0.05)
+
+
 def test_recommend_gives_the_same_rows_though_a_worker_dies(ray, fitted, feed):
     model, users = fitted(), feed.events["user"][:300].to_list()
     blocks = model.recommend_all(users, 150, workers=2, max_age="30d")

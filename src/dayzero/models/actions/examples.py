@@ -18,6 +18,8 @@ ABSENT = -1e4
 """The offset of an empty place in a list."""
 
 _VISITOR_SHARE = 0.08
+_COLD_EVENTS = 5
+_COLD_WEIGHT = 2.0  # New items get the benefit of the doubt, for about 1% of nDCG.
 _RANK_DAMPING = 6.0
 _OTHERS_SHARE = 0.12  # of the negatives are drawn from the rest of the catalogue
 
@@ -73,6 +75,8 @@ def _read_list(tables: Tables, replay: Replay, queries: Queries, query: int, out
     if pair_cache.holds(replay.seen, user, chosen) and not sums.find(profile.places, chosen).history:
         out.weight[query] = 0  # a repeat from so long ago that State cannot tell it is one
         return
+    if tables.items[chosen].events < _COLD_EVENTS:
+        out.weight[query] *= _COLD_WEIGHT
     arrivals = replay.arrival_rows[: np.searchsorted(replay.arrival_times, time, "right")]
     candidates = retrieve(tables, user, profile, arrivals, replay.seen, 1)
 

@@ -1,6 +1,6 @@
 """Why an item scored above or below a typical candidate. Each reason states a fact of State."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def _age(scorer: ActionScorer, item: int) -> _Fact:
 def _behaviour(scorer: ActionScorer, item: int) -> _Fact:
     tables = scorer.tables
     links = []
-    for place, past in _liked_items(scorer):
+    for place, past in enumerate(scorer.profile.history["item"].tolist()):
         row = tables.neighbours[tables.items["warm_row"][past]]
         for slot in np.flatnonzero(row["item"] == item).tolist() if item else ():
             rate = row["together"][slot] / (row["events"] + neighbours.PRIOR_EVENTS)
@@ -68,7 +68,7 @@ def _content(scorer: ActionScorer, item: int) -> _Fact:
     tokens = scorer.tables.tokens
     own = {token["key"]: token["weight"] for token in tokens[item] if token["key"]}
     matches = []
-    for place, past in _liked_items(scorer):
+    for place, past in enumerate(scorer.profile.history["item"].tolist()):
         shared = [token for token in tokens[past] if token["key"] in own and past != item]
         cosines = np.zeros(len(CONTENT_KINDS))
         for token in shared:
@@ -101,12 +101,6 @@ _PARTS: dict[tuple[str, ...], Callable[[ActionScorer, int], _Fact]] = {
     ("segment_",): _segment,
 }
 """The features whose names start so, and what to say of them."""
-
-
-def _liked_items(scorer: ActionScorer) -> Iterator[tuple[int, int]]:
-    for place, past in enumerate(scorer.profile.history):
-        if scorer.tables.types["weight"][past["type"]] >= 0:
-            yield place, int(past["item"])
 
 
 def _count(number: float, noun: str) -> str:

@@ -144,7 +144,7 @@ def read_pairs(tables: Tables, profile: Profile, time: int, items: Rows) -> Arra
 def _read_item(tables: Tables, row: int, time: int, out: Any) -> None:
     item = tables.items[row]
     out.age_seconds = popularity.log_age(tables, row, time)
-    out.item_idle = popularity.log_idle(item, time)
+    out.item_idle = popularity.log_idle(tables, item, time)
     out.item_gap = item.log_gap
     out.item_is_cold = not item.serial
     out.item_users = popularity.log_popularity(item)

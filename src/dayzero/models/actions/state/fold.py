@@ -34,7 +34,7 @@ def update(tables: Tables, log: Log, start: int, stop: int) -> None:
             history.move_to_front(past, history.place_of(past, item), item, time, action_type)
         else:
             _act(tables, user, item, time, action_type, work)
-            _link_segments(tables, user, item, time, log.context, row)
+            _link_segments(tables, user, item, log.context, row)
 
 
 @step
@@ -61,8 +61,7 @@ def _act(tables: Tables, user: int, item: int, time: int, action_type: int, work
     past = tables.history[user]
     place = history.place_of(past, item)
     is_repeat = place >= 0
-    shared.newest = max(shared.newest, time)
-    shared.events += 1
+    popularity.advance(tables, time)
     shared.repeats += is_repeat
 
     if not tables.users[user].serial:
@@ -112,7 +111,7 @@ def count_for_user(tables: Tables, user: Any, item: int, time: int, action_type:
     log_popularity = popularity.log_popularity(chosen)
     log_trend = popularity.log_recent_users(tables, chosen, popularity.TREND)
     log_age = popularity.log_age(tables, item, time)
-    log_idle = popularity.log_idle(chosen, time)
+    log_idle = popularity.log_idle(tables, chosen, time)
     for pace in range(len(_MEAN_RATES)):
         rate = max(_MEAN_RATES[pace], 1 / user.events)
         user.repeat_rate[pace] += rate * (is_repeat - user.repeat_rate[pace])
@@ -132,10 +131,11 @@ def _count_for_item(tables: Tables, user_serial: int, row: int, time: int, actio
         shared.items += 1
         item.serial = shared.items
         item.first = item.last = time
+        item.as_of = popularity.active_time(tables, time)
         item.warm_row = item.warm_row or _new_warm_row(tables)
         factors.start(tables.factors[item.warm_row], item.serial)
         content.post(tables, row)
-    item.log_gap = popularity.log_seconds(time - item.last)
+    item.log_gap = popularity.log_idle(tables, item, time)
     item.first = min(item.first, time)
     item.events += 1
     item.users += not is_repeat
@@ -159,7 +159,7 @@ def _link_to_history(tables: Tables, user: int, item: int, time: int) -> None:
     past = tables.history[user]
     chosen = tables.items[item]
     own_row = tables.neighbours[chosen.warm_row]
-    neighbours.count_event(own_row, time, shared.half_lives[-1])
+    neighbours.count_event(own_row, chosen.as_of, shared.half_lives[-1])
     start = end = 0
     for place in range(min(_LINKED, len(past))):
         earlier = past[place]
@@ -194,12 +194,12 @@ def segment_at(tables: Tables, user: int, context: Tokens, row: int, slot: int) 
 
 
 @step
-def _link_segments(tables: Tables, user: int, item: int, time: int, context: Tokens, row: int) -> None:
+def _link_segments(tables: Tables, user: int, item: int, context: Tokens, row: int) -> None:
     """A segment, such as a country or a page, has neighbours too: the items chosen there."""
     for slot in range(segment_count(tables, context)):
         segment = segment_at(tables, user, context, row, slot)
         if segment:
             tables.segments[segment] = tables.segments[segment] or _new_warm_row(tables)
             chosen_there = tables.neighbours[tables.segments[segment]]
-            neighbours.count_event(chosen_there, time, tables.globals[0].half_lives[-2])
+            neighbours.count_event(chosen_there, tables.items[item].as_of, tables.globals[0].half_lives[-2])
             neighbours.link(chosen_there, item, tables.items[item].serial, 0.0, 0.0, 1.0)

@@ -30,14 +30,10 @@ def read_penalties(tables: Tables, profile: Profile, items: Rows) -> tuple[Float
             ignored[place] = 2 * math.log(1 + _IGNORED_ODDS * showings)
 
     disliked = np.zeros(len(items), np.float32)
-    dislikes = 0
-    for past in profile.history:
-        weight = tables.types[past.type].weight
-        if weight < 0 and dislikes < _DISLIKES_READ:
-            dislikes += 1
-            for place, item in enumerate(items):
-                disliked[place] -= weight * _likeness(tables, past.item, item)
-    for place in range(len(items) if dislikes else 0):
+    for past in profile.dislikes[:_DISLIKES_READ]:
+        for place, item in enumerate(items):
+            disliked[place] -= tables.types[past.type].weight * _likeness(tables, past.item, item)
+    for place in range(len(items) if len(profile.dislikes) else 0):
         disliked[place] = _DISLIKE_PENALTY * math.log2(1 + disliked[place])
     return ignored, disliked
 

@@ -1,4 +1,8 @@
-"""How many users chose an item lately, at several half-lives, and the items that lead at each."""
+"""How many users chose an item lately, at several half-lives, and the items that lead at each.
+
+Counts decay in active time, which leaves out most of a long pause in the log. So a model that is fitted on last
+year's export, or that comes back after an outage, still knows what was popular.
+"""
 
 import math
 from typing import Any
@@ -23,6 +27,22 @@ def log_seconds(microseconds: int) -> float:
 
 
 @step
+def active_time(tables: Tables, time: int) -> int:
+    shared = tables.globals[0]
+    return min(time, shared.newest + shared.longest_pause) - shared.paused
+
+
+@step
+def advance(tables: Tables, time: int) -> None:
+    """Take note of an event at this time."""
+    shared = tables.globals[0]
+    if shared.events:
+        shared.paused += max(time - shared.newest - shared.longest_pause, 0)
+    shared.newest = max(shared.newest, time)
+    shared.events += 1
+
+
+@step
 def _decay(elapsed: int, half_life: float) -> float:
     halvings = elapsed / half_life
     return math.exp(np.float32(-math.log(2) * halvings)) if halvings < 30 else 0.0
@@ -30,9 +50,9 @@ def _decay(elapsed: int, half_life: float) -> float:
 
 @step
 def log_recent_users(tables: Tables, item: Any, life: int) -> float:
-    """As of the newest event, not of the query, so that a pause in the log erases nothing."""
+    """As of the newest event, whenever the query is."""
     shared = tables.globals[0]
-    kept = _decay(shared.newest - item.last, shared.half_lives[life])
+    kept = _decay(shared.newest - shared.paused - item.as_of, shared.half_lives[life]) if item.serial else 0.0
     return math.log(np.float32(item.recent_users[life] * kept) + _COUNT_FLOOR)
 
 
@@ -50,15 +70,16 @@ def log_age(tables: Tables, row: int, time: int) -> float:
 
 
 @step
-def log_idle(item: Any, time: int) -> float:
-    return log_seconds(time - item.last) if item.serial else NEVER_SEEN
+def log_idle(tables: Tables, item: Any, time: int) -> float:
+    return log_seconds(active_time(tables, time) - item.as_of) if item.serial else NEVER_SEEN
 
 
 @step
 def count_users(tables: Tables, row: int, time: int, users: float) -> None:
     """Add to an item's decayed counts. An event that arrives late is decayed to the time of the item's newest."""
     item = tables.items[row]
-    elapsed = time - item.last
+    elapsed = active_time(tables, time) - item.as_of
+    item.as_of += max(elapsed, 0)
     item.last = max(item.last, time)
     for life in range(HALF_LIVES):
         half_life = tables.globals[0].half_lives[life]
@@ -69,7 +90,7 @@ def count_users(tables: Tables, row: int, time: int, users: float) -> None:
             item.recent_users[life] += users * kept
         if users:
             # All counts decay alike, so this key orders them at any later time.
-            key = math.log2(item.recent_users[life]) + item.last / half_life
+            key = math.log2(item.recent_users[life]) + item.as_of / half_life
             _promote(tables.popular[life], tables.popular_keys[life], row, key)
 
 

@@ -34,6 +34,8 @@ class Profile(NamedTuple):
     user: Array
     """One record."""
     history: Array
+    dislikes: Array
+    """The part of State's history that has a negative weight. `history` is the rest."""
     neighbours: Sums
     """By item."""
     tastes: Sums
@@ -57,13 +59,14 @@ def read_profile(tables: Tables, user: int, clicks: Rows, time: int, context: To
             clicked_at = time - len(clicks) + number
             fold.count_for_user(tables, record[0], item, clicked_at, 0, place >= 0)
             history.move_to_front(past, place, item, clicked_at, 0)
-    past = past[: history.length_of(past)]
+    past, dislikes = _apart(tables, past[: history.length_of(past)])
     ignored = tables.ignored[tables.users[user].ignored_row]
     ignored = ignored[: history.length_of(ignored)]
     rows = min(len(past), _NEIGHBOURS_OF) + fold.segment_count(tables, context)
     profile = Profile(
         record,
         past,
+        dislikes,
         _new_sums(min(rows * len(tables.neighbours[0].item), tables.globals[0].items), np.zeros(1, NEIGHBOUR)),
         _new_sums(len(past) * tables.tokens.shape[1], np.zeros(1, TASTE)),
         _new_sums(len(past) * AUDIENCE, np.zeros(1, TASTE)),
@@ -80,6 +83,20 @@ def read_profile(tables: Tables, user: int, clicks: Rows, time: int, context: To
     for slot in range(fold.segment_count(tables, context)):
         _add_segment(tables, fold.segment_at(tables, user, context, row, slot), profile.neighbours)
     return profile
+
+
+@kernel
+def _apart(tables: Tables, past: Array) -> tuple[Array, Array]:
+    """A history without its dislikes, and the dislikes. It changes `past`."""
+    dislikes = np.empty_like(past)
+    kept = 0
+    for place in range(len(past)):
+        if tables.types[past[place].type].weight < 0:
+            dislikes[place - kept] = past[place]
+        else:
+            past[kept] = past[place]
+            kept += 1
+    return past[:kept], dislikes[: len(past) - kept]
 
 
 @kernel
@@ -113,8 +130,6 @@ def _add_history(tables: Tables, profile: Profile) -> None:
             end = history.end_of_basket(past, start, len(past))
         item = past[place].item
         action_type = tables.types[past[place].type]
-        if action_type.weight < 0:
-            continue
         basket = end - start  # its items have no order, so they share their places' weights
         steady = (_STEADY**start - _STEADY**end) / (1 - _STEADY) / basket
         recency = _Recency(

@@ -76,6 +76,7 @@ class State:
         shared = np.zeros(1, layout.GLOBALS)
         shared["half_lives"] = np.geomspace(min(5 * MINUTE, span / 2000), span / 4, layout.HALF_LIVES)
         shared["visit_gap"] = min(30 * MINUTE, span // 300)
+        shared["longest_pause"] = span // 100
         shared["newest"] = NEVER
         shared["warm_rows"] = shared["ignored_rows"] = 1
         vocabularies = inputs.vocabularies

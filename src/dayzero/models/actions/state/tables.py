@@ -19,8 +19,10 @@ GLOBALS = np.dtype(
         # Fixed at fit.
         ("half_lives", np.float64, (HALF_LIVES,)),  # rising
         ("visit_gap", np.int64),  # a longer pause ends a visit
+        ("longest_pause", np.int64),
         # Folded from the log.
         ("newest", np.int64),
+        ("paused", np.int64),  # the sum of what each pause had beyond the longest
         ("events", np.int64),
         ("repeats", np.int64),
         ("users", np.int64),
@@ -73,13 +75,14 @@ ITEM = np.dtype(
     [
         ("first", np.int64),
         ("last", np.int64),
+        ("as_of", np.int64),  # the same in active time
         ("serial", np.uint32),
         ("warm_row", np.int32),  # of `neighbours` and `factors`; 0 until its first event
         ("events", np.float32),
         ("users", np.float32),  # events that were not repeats
         ("worth", np.float32),  # the sum of its events' weights
         ("log_gap", np.float32),
-        ("recent_users", np.float32, (HALF_LIVES,)),  # `users`, decayed as of `last`
+        ("recent_users", np.float32, (HALF_LIVES,)),  # `users`, decayed to `as_of`
         ("type_events", np.float32, (TYPE_SLOTS,)),
         ("audience", np.uint32, (AUDIENCE,)),  # users' serials, newest first
     ],
