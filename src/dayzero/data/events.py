@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
@@ -120,7 +120,13 @@ def weights_by_key(options: DataOptions) -> dict[int, float]:
 
 def type_keys(types: pl.Series) -> Array:
     """A stable key for each type of action, and 0 for none."""
-    return np.where(types.is_null(), np.uint32(0), tokens.keys(types.fill_null(""), "type"))
+    return np.fromiter(map(_type_key, types.to_list()), np.uint32, len(types))
+
+
+@lru_cache(maxsize=1024)
+def _type_key(name: str | None) -> int:
+    """Types are few, and hashing a column of them would cost a small batch more than all the rest of its work."""
+    return 0 if name is None else int(tokens.keys(pl.Series([name]), "type")[0])
 
 
 def read_log(table: Table) -> Events:
