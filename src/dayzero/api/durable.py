@@ -60,11 +60,12 @@ class DurableRecommender(Recommender):
         forks.refuse_if_forked()
         return self._replica.record(self._read(events, "events"))
 
-    def show(self, shown: Source) -> Receipt:
+    def show(self, shown: Source, experiment: str | None = None) -> Receipt:
         """Commit impressions whose outcome is not known yet. Each becomes a skip unless a like comes in time.
 
         Args:
-            shown: A table of `user`, `item`, and perhaps `id`, `time` and context columns.
+            shown: A table of `user`, `item`, and perhaps `id`, `time`, `position` and context columns.
+            experiment: A label for `live_report` to compare by. The model's version is always kept.
 
         Returns:
             How many were `stored`, and how many were `repeated`.
@@ -76,7 +77,7 @@ class DurableRecommender(Recommender):
             Receipt(stored=1, repeated=0)
         """
         forks.refuse_if_forked()
-        return self._replica.show(shown)
+        return self._replica.show(shown, experiment)
 
     def sync(self) -> None:
         """Fold all that others have committed, without waiting for the next poll.

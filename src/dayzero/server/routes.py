@@ -45,7 +45,8 @@ def write_routes(service: Service) -> APIRouter:
     def add_impressions(body: schemas.ImpressionsBody) -> schemas.ReceiptReply:
         """Commit what was shown. Each becomes a skip unless a like comes within the label window."""
         with service.writing() as recommender:
-            receipt = recommender.show(_with_context_columns(body["impressions"], recommender))
+            shown = _with_context_columns(body["impressions"], recommender)
+            receipt = recommender.show(shown, body.get("experiment"))
         return {"stored": receipt.stored, "repeated": receipt.repeated}
 
     @api.delete("/users/{id:path}", status_code=204)

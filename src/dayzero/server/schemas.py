@@ -19,6 +19,7 @@ Time = Annotated[
     _Name | Annotated[StrictInt, _64_BITS] | StrictFloat,
     Field(description="ISO 8601 (UTC if it has no zone), or Unix time"),
 ]
+Experiment = Annotated[_Name | None, Field(description="A label that the report compares by", examples=["control"])]
 Row = Annotated[
     dict[str, Any],
     Field(description="Each value is text, a number, true, false, a list of these, or null"),
@@ -42,7 +43,7 @@ class UsersBody(TypedDict):
 
 
 @_strict
-class ImpressionRow(TypedDict):
+class _LogRow(TypedDict):
     user: Id
     item: Id
     time: NotRequired[Time | None]
@@ -51,7 +52,12 @@ class ImpressionRow(TypedDict):
 
 
 @_strict
-class EventRow(ImpressionRow):
+class ImpressionRow(_LogRow):
+    position: NotRequired[Annotated[int, Field(ge=0, le=limits.CANDIDATES, description="Its place in the list")]]
+
+
+@_strict
+class EventRow(_LogRow):
     type: NotRequired[Annotated[Id | None, Field(description="What the user did, such as view or purchase")]]
     label: NotRequired[Annotated[int, Field(ge=-1, le=1, description="A model of actions needs none")]]
     rating: NotRequired[float]
@@ -61,6 +67,7 @@ class EventRow(ImpressionRow):
 @_strict
 class ImpressionsBody(TypedDict):
     impressions: _Batch[ImpressionRow]
+    experiment: NotRequired[Experiment]
 
 
 @_strict

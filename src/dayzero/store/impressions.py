@@ -17,19 +17,33 @@ from dayzero.store.records import Record
 
 _CLOSED_AT_ONCE = 5000
 _EARLY_RECORDS = 100_000  # how far from an impression the log is searched for an event that missed it
-_OPEN_COLUMNS = ("id", "who", "item", "time", "data", "closes", "position")
+_OPEN_COLUMNS = ("id", "who", "item", "time", "data", "placement", "closes", "position")
 
 
 def open_impressions(database: Database, shown: Sequence[Record], window: int) -> int:
     """Returns how many were new."""
     fresh = repeats.new_impressions(database, shown)
     position = log.last_number(database)
-    rows = (
-        (each.id or uuid.uuid4().hex, each.who, each.item, each.time, each.data, (each.time or 0) + window, position)
-        for each in fresh
-    )
+    rows = []
+    for each in fresh:
+        name = each.id or uuid.uuid4().hex
+        closes = (each.time or 0) + window
+        rows.append((name, each.who, each.item, each.time, each.data, each.placement, closes, position))
     database.insert("dayzero_open", _OPEN_COLUMNS, rows)
+    if len(fresh) < len(shown):
+        _place_early_events(database, shown)
     return len(fresh)
+
+
+def _place_early_events(database: Database, shown: Sequence[Record]) -> None:
+    """An event that came before the impression with its id is still that impression's outcome."""
+    by_id = {each.id: each for each in shown if each.id}
+    where = f"id IS NOT NULL AND id {database.among(1)} AND impression IS NULL AND placement IS NULL"
+    for event in log.select(database, where, list(by_id)):
+        impression = by_id[event.id or ""]
+        if (event.who, event.item) == (impression.who, impression.item):
+            sql = "UPDATE dayzero_log SET placement = $1 WHERE number = $2"
+            database.query(sql, impression.placement, event.number)
 
 
 def any_due(database: Database, now: int) -> bool:
@@ -60,7 +74,9 @@ def record_events(database: Database, events: Sequence[Record], now: int) -> lis
             records.append(event)
             continue
         known_at = max(now, shown.time or 0)
-        outcome = event._replace(time=shown.time, known_at=known_at, data=shown.data or event.data)
+        outcome = event._replace(
+            time=shown.time, known_at=known_at, data=shown.data or event.data, placement=shown.placement
+        )
         if not _has_lapsed(shown):
             records.append(outcome._replace(kind="event" if event.value else "lapse", impression=shown.impression))
             closed.append(shown)
@@ -144,15 +160,19 @@ def _answer_early(database: Database, due: Sequence[Record]) -> set[str | None]:
         near = [event for event in events if (event.time or 0) >= earliest and not _is_too_late(event, shown)]
         if near:
             event = min(near, key=lambda each: (each.time, each.number))
-            database.query("UPDATE dayzero_log SET impression = $1 WHERE number = $2", shown.impression, event.number)
+            sql = "UPDATE dayzero_log SET impression = $1, placement = $2 WHERE number = $3"
+            database.query(sql, shown.impression, shown.placement, event.number)
             events.remove(event)
             answered.add(shown.impression)
     return answered
 
 
 def _open(database: Database, where: str, *values: object) -> list[Record]:
-    rows = database.query(f"SELECT who, item, time, data, id FROM dayzero_open WHERE {where}", *values)
-    return [Record("lapse", who, item, time, data=data, impression=name) for who, item, time, data, name in rows]
+    rows = database.query(f"SELECT who, item, time, data, id, placement FROM dayzero_open WHERE {where}", *values)
+    return [
+        Record("lapse", who, item, time, data=data, impression=name, placement=placement)
+        for who, item, time, data, name, placement in rows
+    ]
 
 
 def _shut(database: Database, shown: Sequence[Record]) -> None:

@@ -31,6 +31,8 @@ class Record(NamedTuple):
     """The id of the impression that this is the outcome of."""
     refers: int | None = None
     """For a lapse, its correction's number."""
+    placement: str | None = None
+    """JSON: the model in service when the impression was shown, its experiment, and so on."""
     stamp: int | None = None
     number: int = 0
 

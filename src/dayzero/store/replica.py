@@ -16,12 +16,13 @@ from dayzero.base.settings import Duration, Settings, microseconds
 from dayzero.base.units import MINUTE
 from dayzero.bundle import ModelBundle, answers
 from dayzero.data.entities import Entities
+from dayzero.data.events import Events
 from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import clock
 from dayzero.data.values import as_text
 from dayzero.errors import InputError, StoreError
 from dayzero.runtime import forks
-from dayzero.store import conversion, erasure, impressions, log, snapshots
+from dayzero.store import conversion, erasure, impressions, log, placements, snapshots
 from dayzero.store.follower import Follower
 from dayzero.store.records import SEPARATOR, Record, storable
 from dayzero.store.upkeep import Upkeep
@@ -98,20 +99,23 @@ class Replica:
         return self.record(table).stored
 
     def record(self, table: Table) -> Receipt:
-        events = self._as_records(table)
+        events = self._as_records(self._as_events(table)) if len(table.frame) else []
         with self._store.writing() as database:
             stored = impressions.record_events(database, events, clock())
         self._settle(stored)
         return Receipt(len(stored), len(events) - len(stored))
 
-    def show(self, source: Source) -> Receipt:
+    def show(self, source: Source, experiment: str | None) -> Receipt:
         bundle = self.shared.bundle
         if bundle.rules.outcome != "label":
             raise InputError("Impressions are for engagement models. Send a rating as an event.")
         table = read_table(source, "impressions", bundle.options.model_copy(update={"positive": None}))
-        if len(table.frame):
-            table = replace(table, frame=table.frame.with_columns(label=0))
-        shown = self._as_records(table)
+        if not len(table.frame):
+            return Receipt(0, 0)
+        events = self._as_events(replace(table, frame=table.frame.with_columns(label=0)))
+        records = self._as_records(events)
+        placed = placements.of_impressions(self.shared, table, events.frame, experiment)
+        shown = [record._replace(placement=placement) for record, placement in zip(records, placed, strict=True)]
         window = self._settings.label_window
         if window is None:
             window = bundle.options.label_delay or _LABEL_WINDOW
@@ -159,9 +163,7 @@ class Replica:
                 self.follower.follow()
                 self.follower.snapshot()
 
-    def _as_records(self, table: Table) -> list[Record]:
-        if not len(table.frame):
-            return []
+    def _as_events(self, table: Table) -> Events:
         bundle = self.shared.bundle
         now = clock()
         events = bundle.read_events(table, now, latest=now + _CLOCK_SKEW)
@@ -170,7 +172,10 @@ class Replica:
         # An outcome that has arrived is known, whatever the label delay.
         known_at = np.maximum(np.minimum(frame["known_at"].to_numpy(), now), frame["time"].to_numpy())
         frame = frame.with_columns(pl.Series("known_at", known_at), *_ids(table, frame))
-        events = replace(events, rows=frame[np.argsort(known_at, kind="stable")])
+        return replace(events, rows=frame[np.argsort(known_at, kind="stable")])
+
+    def _as_records(self, events: Events) -> list[Record]:
+        bundle = self.shared.bundle
         return conversion.of_events("event", events, bundle.features("context").kinds(), bundle.options)
 
     def _append(self, records: list[Record]) -> None:

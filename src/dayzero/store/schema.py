@@ -31,6 +31,8 @@ CREATE TABLE dayzero_snapshots (model TEXT NOT NULL, position BIGINT NOT NULL, p
 _FORMAT_2 = """
 ALTER TABLE dayzero_log ADD COLUMN type TEXT;
 ALTER TABLE dayzero_log ADD COLUMN stamp BIGINT;
+ALTER TABLE dayzero_log ADD COLUMN placement TEXT;
+ALTER TABLE dayzero_open ADD COLUMN placement TEXT;
 CREATE INDEX dayzero_log_forget ON dayzero_log (who) WHERE kind = 'forget';
 ALTER TABLE dayzero_open ADD COLUMN position BIGINT;
 UPDATE dayzero_open SET position = (SELECT last FROM dayzero);
