@@ -97,7 +97,7 @@ def born_before(bundle: ModelBundle, time: int) -> list[str]:
 
 
 def filter_hints(bundle: ModelBundle, where: Mapping[str, Any]) -> list[str]:
-    return bundle.catalogue.hints(where)
+    return bundle.catalogue.conditions.hints(where)
 
 
 def check_context(bundle: ModelBundle, names: Mapping[str, Any]) -> None:

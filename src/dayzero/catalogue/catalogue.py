@@ -1,17 +1,17 @@
 """The users and items that a recommender knows, and the way from tables of them to a model's arrays."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Array, Arrays, Metadata, Packed, Rows, pack_texts, prefixed, under, unpack_texts
 from dayzero.base.log import Log, Queries
+from dayzero.catalogue.conditions import Conditions
 from dayzero.catalogue.contexts import Contexts
-from dayzero.catalogue.facets import Facets
 from dayzero.catalogue.ids import Ids
 from dayzero.catalogue.item_metadata import ItemMetadata
 from dayzero.catalogue.seen import Seen
@@ -47,6 +47,7 @@ class Catalogue:
 
     def __post_init__(self) -> None:
         self.contexts = Contexts(self.features["context"], self.options)
+        self.conditions = Conditions(self.features["item"], self.item_metadata)
         self._dislikes = [key for key, weight in weights_by_key(self.options).items() if weight < 0]
 
     @classmethod
@@ -138,10 +139,6 @@ class Catalogue:
         old = self.item_metadata.live[rows] & (self.item_metadata.born[rows] < time)
         return [self.items.names[row] for row in np.flatnonzero(old).tolist()]
 
-    def hints(self, where: Mapping[str, Any]) -> list[str]:
-        """What to tell someone whose filter asks for values that no item has."""
-        return self.item_metadata.facets.hints(where, self.features["item"])
-
     def remove(self, names: list[str], release: Callable[[Rows], Rows]) -> int:
         """Take items off offer until they are added again, and return how many were live.
 
@@ -214,8 +211,8 @@ class Catalogue:
         self.seen.add(no_rows, no_rows, len(self.items))
         self.seen.among(0, self.seen.of(0))
         Seen.empty().compact(np.ones(1, bool))
-        self.item_metadata.has_any(no_rows, np.zeros(0, np.uint32))
-        Facets.empty().pack(1)
+        self.item_metadata.facets.has_any(no_rows, np.zeros(0, np.uint32))
+        self.item_metadata.facets.of(no_rows)
 
     def pack(self) -> Packed:
         """It changes nothing, so queries may go on meanwhile. The arrays are views, valid until the next change."""

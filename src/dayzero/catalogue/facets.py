@@ -1,10 +1,10 @@
-"""The categories and tags of each item, which `where` filters on."""
+"""The categories and tags of each item, which rules filter, cap and boost by."""
 
 import difflib
 import json
 import logging
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -16,31 +16,47 @@ from dayzero.data.features import Features
 from dayzero.data.roles import plain
 from dayzero.data.tables import Table
 from dayzero.data.values import as_id
-from dayzero.errors import InputError
 
 logger = logging.getLogger(__name__)
-_READERS = {"category": tokens.categories, "tags": tokens.listed}
+READERS = {"category": tokens.categories, "tags": tokens.listed}
 _NAMED_VALUES = 1000  # of each column
 _LONGEST_NAMED = 80
 _SUGGESTIONS = 5
 _MOST_CHECKS = 1000
 
 
-class _Wanted(NamedTuple):
-    """What `where` asks of one column."""
+class Wanted(NamedTuple):
+    """Some values of one column."""
 
     column: str
     values: list[str]
     keys: Array
 
+    @classmethod
+    def of(cls, column: str, choices: Iterable[object]) -> Self:
+        spelled = pl.Series([as_id(choice) for choice in choices], dtype=pl.String)
+        values = tokens.categories(spelled).explode(empty_as_null=False, keep_nulls=False)
+        return cls(column, values.to_list(), tokens.keys(values, plain(column)))
+
+
+class ItemFacets(NamedTuple):
+    """The categories and tags of some items, end to end."""
+
+    starts: Array
+    """Where each item's begin, and then where the last one's end."""
+    keys: Array
+    columns: Array
+    """The place of each key's column among the item features."""
+
 
 class Facets:
     """Each item's keys lie side by side in one array, so an item with many tags costs the others nothing."""
 
-    def __init__(self, starts: Array, counts: Rows, keys: Array, values: dict[str, list[str]]) -> None:
+    def __init__(self, starts: Array, counts: Rows, keys: Array, columns: Array, values: dict[str, list[str]]) -> None:
         self._starts = starts
         self._counts = counts
         self._keys = keys
+        self._columns = columns
         self._size = len(keys)
         self._values = {column: dict.fromkeys(names) for column, names in values.items()}
         """The first and commonest values of each column, for hints. The keys are hashes."""
@@ -48,7 +64,7 @@ class Facets:
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(0, np.uint32), {})
+        return cls(np.zeros(1, np.int64), np.zeros(1, np.int32), np.zeros(0, np.uint32), np.zeros(0, np.uint16), {})
 
     def reserve(self, items: int) -> None:
         self._starts = grown(self._starts, items)
@@ -58,31 +74,36 @@ class Facets:
         """Give these items the categories and tags of the table's rows, in place of those that they had."""
         owners = [np.zeros(0, np.int64)]
         keys = [np.zeros(0, np.uint32)]
-        for name, kind in features.kinds().items():
-            if kind in _READERS and (column := table.named(name)):
-                lists = _READERS[kind](table.frame[column])
+        columns = [np.zeros(0, np.uint16)]
+        for place, (name, kind) in enumerate(features.kinds().items()):
+            if kind in READERS and (column := table.named(name)):
+                lists = READERS[kind](table.frame[column])
                 values = lists.explode(empty_as_null=False, keep_nulls=False)
                 lengths = lists.list.len().fill_null(0).to_numpy()
                 owners.append(np.repeat(np.arange(len(rows)), lengths))
                 keys.append(tokens.keys(values, plain(name)))
+                columns.append(np.full(len(values), place, np.uint16))
                 self._name(plain(name), values)
         owner = np.concatenate(owners)
-        by_item = np.concatenate(keys)[np.argsort(owner, kind="stable")]
-        self._store(rows, np.bincount(owner, minlength=len(rows)), by_item)
+        by_item = np.argsort(owner, kind="stable")
+        counts = np.bincount(owner, minlength=len(rows))
+        self._store(rows, counts, np.concatenate(keys)[by_item], np.concatenate(columns)[by_item])
 
     def clear(self, rows: Rows) -> None:
         self._counts[rows] = 0
 
-    def _store(self, rows: Rows, counts: Array, keys: Array) -> None:
+    def _store(self, rows: Rows, counts: Array, keys: Array, columns: Array) -> None:
         self.clear(rows)
         if self._size + len(keys) > len(self._keys):
-            held = _gathered(self._starts, self._counts, self._keys)
-            self._starts = np.cumsum(self._counts, dtype=np.int64) - self._counts
-            self._size = len(held)
-            self._keys = grown(held, self._size + len(keys))
+            held = self.of(np.arange(len(self._counts), dtype=np.int32))
+            self._starts = held.starts[:-1]
+            self._size = len(held.keys)
+            self._keys = grown(held.keys, self._size + len(keys))
+            self._columns = grown(held.columns, self._size + len(keys))
         self._starts[rows] = self._size + np.cumsum(counts) - counts
         self._counts[rows] = counts
         self._keys[self._size : self._size + len(keys)] = keys
+        self._columns[self._size : self._size + len(keys)] = columns
         self._size += len(keys)
 
     def _name(self, column: str, values: pl.Series) -> None:
@@ -97,26 +118,22 @@ class Facets:
         """Whether each of these items has one of these keys, which are sorted."""
         return _has_any(self._starts, self._counts, self._keys, rows, keys)
 
-    def keys_for(self, where: Mapping[str, Any], features: Features) -> list[Array]:
-        """For each column named, the sorted keys of the values given.
+    def of(self, rows: Rows) -> ItemFacets:
+        return ItemFacets(*_gathered(self._starts, self._counts, self._keys, self._columns, rows))
 
-        A value that no item has is legal, since a section may be empty today. It gets a warning.
+    def warn_if_absent(self, wanted: Wanted) -> None:
+        """A value that no item has is legal, since a section may be empty today.
+
         Finding out may read every item, so each filter is checked once, and only the first thousand are.
         """
-        wanted = _read(where, features)
-        for each in wanted:
-            digest = hash(each.keys.tobytes())
-            if digest not in self._checked and len(self._checked) < _MOST_CHECKS:
-                self._checked.add(digest)
-                if hint := self._hint(each):
-                    logger.warning(hint)
-        return [np.sort(each.keys) for each in wanted]
+        digest = hash(wanted.keys.tobytes())
+        if digest not in self._checked and len(self._checked) < _MOST_CHECKS:
+            self._checked.add(digest)
+            if hint := self.hint(wanted):
+                logger.warning(hint)
 
-    def hints(self, where: Mapping[str, Any], features: Features) -> list[str]:
-        """A sentence for each column of which a value is asked that no item has."""
-        return list(filter(None, map(self._hint, _read(where, features))))
-
-    def _hint(self, wanted: _Wanted) -> str | None:
+    def hint(self, wanted: Wanted) -> str | None:
+        """A sentence, if no item has one of these values."""
         named = self._values.get(plain(wanted.column), {})
         unnamed = [place for place, value in enumerate(wanted.values) if value not in named]
         if not unnamed:
@@ -125,39 +142,25 @@ class Facets:
         if absent is None:
             return None
         value = wanted.values[unnamed[absent]][:_LONGEST_NAMED]
-        hint = f"No item has {wanted.column} = {_quoted(value)}."
-        closest = difflib.get_close_matches(value, named, _SUGGESTIONS)
+        return f"No item has {wanted.column} = {_quoted(value)}.{self.examples(wanted.column, value)}"
+
+    def examples(self, column: str, near: str = "") -> str:
+        """A sentence, after a space, that names some of a column's values. Empty if none is known by name."""
+        named = self._values.get(plain(column), {})
+        closest = difflib.get_close_matches(near, named, _SUGGESTIONS)
         suggestions = list(dict.fromkeys([*closest, *named]))[:_SUGGESTIONS]
-        if suggestions:
-            hint += f" Its values include {', '.join(map(_quoted, suggestions))}."
-        return hint
+        return f" Its values include {', '.join(map(_quoted, suggestions))}." if suggestions else ""
 
     def pack(self, items: int) -> Packed:
         values = {column: list(names) for column, names in self._values.items()}
-        keys = _gathered(self._starts, self._counts, self._keys)
-        return {"values": values}, {"counts": self._counts[:items], "keys": keys}
+        held = self.of(np.arange(items, dtype=np.int32))
+        return {"values": values}, {"counts": self._counts[:items], "keys": held.keys, "columns": held.columns}
 
     @classmethod
     def unpack(cls, metadata: Metadata, arrays: Arrays) -> Self:
         counts = arrays["counts"]
         starts = np.cumsum(counts, dtype=np.int64) - counts
-        return cls(starts, counts, arrays["keys"], metadata["values"])
-
-
-def _read(where: Mapping[str, Any], features: Features) -> list[_Wanted]:
-    if not where:
-        return []
-    columns = {plain(name): name for name, kind in features.kinds().items() if kind in _READERS}
-    wanted = []
-    for name, given in where.items():
-        if plain(name) not in columns:
-            known = ", ".join(columns.values()) or "none"
-            raise InputError(f'"{name}" is not a category or tags column of the items. They are: {known}.')
-        choices = given if isinstance(given, list | tuple | set) else [given]
-        spelled = pl.Series([as_id(choice) for choice in choices], dtype=pl.String)
-        values = tokens.categories(spelled).explode(empty_as_null=False, keep_nulls=False)
-        wanted.append(_Wanted(columns[plain(name)], values.to_list(), tokens.keys(values, plain(name))))
-    return wanted
+        return cls(starts, counts, arrays["keys"], arrays["columns"], metadata["values"])
 
 
 def _quoted(value: str) -> str:
@@ -188,12 +191,14 @@ def _has_any(starts: Array, counts: Rows, keys: Array, rows: Rows, wanted: Array
 
 
 @kernel
-def _gathered(starts: Array, counts: Rows, keys: Array) -> Array:
-    """The keys in order of item, without those that were replaced."""
-    gathered = np.empty(counts.sum(), np.uint32)
-    size = 0
-    for row in range(len(counts)):
-        for place in range(starts[row], starts[row] + counts[row]):
-            gathered[size] = keys[place]
-            size += 1
-    return gathered
+def _gathered(starts: Array, counts: Rows, keys: Array, columns: Array, rows: Rows) -> tuple[Array, Array, Array]:
+    new_starts = np.zeros(len(rows) + 1, np.int64)
+    for position, row in enumerate(rows):
+        new_starts[position + 1] = new_starts[position] + counts[row]
+    new_keys = np.empty(new_starts[-1], np.uint32)
+    new_columns = np.empty(new_starts[-1], np.uint16)
+    for position, row in enumerate(rows):
+        for offset in range(counts[row]):
+            new_keys[new_starts[position] + offset] = keys[starts[row] + offset]
+            new_columns[new_starts[position] + offset] = columns[starts[row] + offset]
+    return new_starts, new_keys, new_columns

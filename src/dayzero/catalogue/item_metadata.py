@@ -1,8 +1,7 @@
 """What the catalogue holds about each item beside the model: enough to offer, show, filter and expire it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from dayzero.base.arrays import (
 from dayzero.base.log import Log
 from dayzero.base.units import DAY, NEVER
 from dayzero.catalogue.facets import Facets
+from dayzero.catalogue.numbers import Numbers
 from dayzero.data.entities import Entities
 from dayzero.data.features import Features
 from dayzero.data.roles import plain
@@ -51,8 +51,11 @@ class ItemMetadata:
     events: Array
     titles: list[str]
     facets: Facets
+    numbers: Numbers
     newest: int
     """When the newest counted event was known."""
+    is_complete: bool = True
+    """False for a file of format 1, which kept no numbers, no dates, and not the column of each category or tag."""
     expire_after: int | None = None
     """Items older than this by the clock are not on offer. It is not saved, so a wrong value does no lasting harm."""
 
@@ -70,6 +73,7 @@ class ItemMetadata:
             events=np.zeros(1, np.int64),
             titles=[""],
             facets=Facets.empty(),
+            numbers=Numbers({}),
             newest=0,
         )
 
@@ -82,6 +86,7 @@ class ItemMetadata:
         self.born = grown(self.born, items)
         self.events = grown(self.events, items)
         self.facets.reserve(items)
+        self.numbers.reserve(items)
 
     def resize(self, items: int) -> None:
         self.reserve(items)
@@ -100,6 +105,7 @@ class ItemMetadata:
         self.listed[rows] = True
         self._set_published(rows, items.published)
         self.facets.replace(rows, items.features, features)
+        self.numbers.replace(rows, items.features, features, len(self.live))
         for row, title in zip(rows.tolist(), _titles(items.features, features, len(rows)), strict=True):
             self.titles[row] = title
 
@@ -150,16 +156,6 @@ class ItemMetadata:
     def is_cold(self, rows: Rows) -> Array:
         return self.events[rows] < COLD_BELOW
 
-    def facet_keys(self, where: Mapping[str, Any], features: Features) -> list[Array]:
-        """For each column named, the keys of the values given, for `has_any`."""
-        return self.facets.keys_for(where, features)
-
-    def has_any(self, rows: Rows | slice, keys: Array) -> Array:
-        """Whether each of these items has one of these categories or tags."""
-        if isinstance(rows, slice):
-            rows = np.arange(*rows.indices(len(self.titles)), dtype=np.int32)
-        return self.facets.has_any(rows, keys)
-
     def clear(self, rows: Rows) -> None:
         """Blank the rows of items that are not live, for reuse."""
         self.listed[rows] = False
@@ -168,6 +164,7 @@ class ItemMetadata:
         self.born[rows] = NEVER
         self.events[rows] = 0
         self.facets.clear(rows)
+        self.numbers.clear(rows)
         for row in rows.tolist():
             self.titles[row] = ""
 
@@ -183,7 +180,11 @@ class ItemMetadata:
             "events": self.events[:items],
             "titles": pack_texts(self.titles),
         }
-        return {"facets": facets, "newest": self.newest}, arrays | prefixed("facets", facet_arrays)
+        arrays |= prefixed("facets", facet_arrays)
+        number_columns, number_arrays = self.numbers.pack(items)
+        arrays |= prefixed("numbers", number_arrays)
+        metadata = {"facets": facets, "numbers": number_columns, "newest": self.newest, "is_complete": self.is_complete}
+        return metadata, arrays
 
     @classmethod
     def unpack(cls, metadata: Metadata, arrays: Arrays) -> Self:
@@ -196,7 +197,9 @@ class ItemMetadata:
             events=arrays["events"],
             titles=unpack_texts(arrays["titles"]),
             facets=Facets.unpack(metadata["facets"], under("facets", arrays)),
+            numbers=Numbers.unpack(metadata["numbers"], under("numbers", arrays)),
             newest=metadata["newest"],
+            is_complete=metadata["is_complete"],
         )
 
 

@@ -1,55 +1,117 @@
-"""Choose and order scored items."""
-
-import operator
-from collections.abc import Sequence
+"""Choose and order scored items by a list's rules. Scores are never changed."""
 
 import numpy as np
-import polars as pl
 
 from dayzero.base.arrays import Array, Floats, Rows
-from dayzero.base.kernels import kernel
+from dayzero.base.log import NO_ROWS
+from dayzero.catalogue.catalogue import Catalogue
 from dayzero.errors import InputError
+from dayzero.models.interface import Allowed, Model, Scorer
+from dayzero.ranking.boosts import Boost
+from dayzero.ranking.caps import Caps
+from dayzero.ranking.diversity import diverse
+from dayzero.ranking.filters import Narrowed
+from dayzero.ranking.order import best_first
+from dayzero.ranking.rules import LONGEST_DIVERSE_LIST, ListRules
 
-_POSITION_BITS = 32
-_POSITION_MASK = 2**_POSITION_BITS - 1
-_MAGNITUDE_MASK = 0x7FFFFFFF
-
-
-def best_first(scores: Floats, k: int) -> Array:
-    """The positions of the k highest scores, best first. Ties keep their order."""
-    if k < 0:
-        raise InputError(f"k is {k}. It cannot be negative.")
-    keys = _sort_keys(scores)
-    keys.sort()
-    return keys[:k] & _POSITION_MASK
-
-
-@kernel
-def _sort_keys(scores: Floats) -> Array:
-    """A score's bits above its position make one integer, which sorts far faster than a stable argsort."""
-    keys = np.empty(len(scores), np.int64)
-    for position, bits in enumerate(scores.view(np.int32)):
-        descending = bits & _MAGNITUDE_MASK if bits < 0 else -np.int64(bits)
-        keys[position] = descending << _POSITION_BITS | position
-    return keys
+_CANDIDATES_PER_PLACE = 3
+_DEEPER = 4
+_DEEPEST = _CANDIDATES_PER_PLACE * LONGEST_DIVERSE_LIST
+_ROUNDS_WITHOUT_COPIES = 5
 
 
-def with_exploration(rows: Rows, cold: Array, share: float) -> tuple[Rows, Array]:
-    """The list with each place given to a random cold item with chance `share`, and which places those are."""
-    if not 0 <= share <= 1:
-        raise InputError(f"explore is {share}. It is a share, from 0 to 1.")
-    random = np.random.default_rng()
-    unlisted = np.setdiff1d(cold, rows, assume_unique=True)
-    explored = random.random(len(rows)) < share
-    explored &= explored.cumsum() <= len(unlisted)
-    mixed = np.empty_like(rows)
-    mixed[explored] = random.choice(unlisted, explored.sum(), replace=False)
-    mixed[~explored] = rows[: (~explored).sum()]
-    return mixed, explored
+class Arranger:
+    """For one list of k places."""
 
+    def __init__(self, model: Model, catalogue: Catalogue, rules: ListRules, k: int) -> None:
+        if rules.diversity and k > LONGEST_DIVERSE_LIST:
+            raise InputError(f"k is {k:,}. With diversity, the limit is {LONGEST_DIVERSE_LIST:,}.")
+        self._k = k
+        self._embed = model.embed
+        self._metadata = catalogue.item_metadata
+        self._diversity = rules.diversity
+        self._boosts = [Boost(catalogue, where, factor) for where, factor in rules.boost or ()]
+        self.caps = Caps(catalogue, rules.max_per or {})
 
-def as_table(ids: Sequence[str], chosen: Array, scores: Floats) -> pl.DataFrame:
-    """The ids at the chosen positions, beside their scores."""
-    places = chosen.tolist()
-    items = operator.itemgetter(*places)(ids) if len(places) > 1 else [ids[place] for place in places]
-    return pl.Series("item", items, pl.String).to_frame().insert_column(1, pl.Series("score", scores))
+    def fill(self, scorer: Scorer, allowed: Allowed, reserved: Rows = NO_ROWS) -> tuple[Rows, Floats]:
+        """Items for the places that are not reserved, with their scores.
+
+        While caps or near-identical items leave the list short, it retrieves again, deeper, among the items that
+        could still join. So it ends short only if there is no such item.
+        """
+        listed = reserved
+        scores = np.zeros(0, np.float32)
+        copies = NO_ROWS
+        tries_left = _ROUNDS_WITHOUT_COPIES if self._diversity else 0
+        depth = _CANDIDATES_PER_PLACE * self._k
+        while len(listed) < self._k:
+            spent = np.concatenate([listed, copies]) if tries_left else listed
+            still_allowed = Narrowed(allowed, self.caps.room_after(listed), spent) if len(listed) else allowed
+            candidates = self._retrieve(scorer, still_allowed, depth)
+            if not len(candidates):
+                if not tries_left or not len(copies):
+                    break
+                tries_left = 0
+                continue
+            candidate_scores = scorer.score(candidates)
+            taken, passed_over = self._choose(listed, candidates, candidate_scores, depth, tries_left > 0)
+            if not len(taken) and not len(passed_over):  # two columns' values have one hash
+                break
+            listed = np.concatenate([listed, candidates[taken]])
+            scores = np.concatenate([scores, candidate_scores[taken]])
+            copies = np.concatenate([copies, candidates[passed_over]])
+            tries_left = max(tries_left - 1, 0)
+            depth = max(depth, min(depth * _DEEPER, _DEEPEST))
+
+        listed = listed[len(reserved) :]
+        if self._diversity:
+            return listed, scores
+        order = self._order(listed, scores)  # a deeper search may have found a better item
+        return listed[order], scores[order]
+
+    def positions(self, candidates: Rows, scores: Floats) -> Array:
+        """The same from given candidates, which may repeat: the positions of those chosen, in order."""
+        taken, _ = self._choose(NO_ROWS, candidates, scores, _DEEPEST, without_copies=False)
+        return taken
+
+    def _retrieve(self, scorer: Scorer, allowed: Allowed, depth: int) -> Rows:
+        """Sources know nothing of boosts, so a kind that they gave too little of is searched for by itself."""
+        candidates = scorer.retrieve(allowed, depth)
+        if len(candidates) < depth:  # all that are allowed
+            return candidates
+        for boost in self._boosts:
+            if np.count_nonzero(boost.favours(candidates)) < self._k:
+                candidates = np.union1d(candidates, scorer.retrieve(Narrowed(allowed, boost.favours), self._k))
+        return candidates
+
+    def _order(self, rows: Rows, scores: Floats) -> Array:
+        for boost in self._boosts:
+            scores = boost.applied(rows, scores)
+        return best_first(scores, len(scores))
+
+    def _choose(
+        self, listed: Rows, candidates: Rows, scores: Floats, depth: int, without_copies: bool
+    ) -> tuple[Array, Array]:
+        """The positions of the candidates that come next, and of any that were passed over as near-identical."""
+        room = self._k - len(listed)
+        order = self._order(candidates, scores)
+        pool = order[self.caps.fitting(listed, candidates[order], depth if self._diversity else room)]
+        if not self._diversity:
+            return pool, pool[:0]
+
+        rows = np.concatenate([listed, candidates[pool]])
+        titles = self._metadata.titles
+        facets = self._metadata.facets.of(rows)
+        picks, is_copy = diverse(
+            [titles[row] for row in rows.tolist()],
+            facets.starts,
+            facets.keys,
+            self._embed(rows),
+            listed=len(listed),
+            count=room,
+            weight=self._diversity,
+        )
+        if not without_copies or not is_copy.any():
+            return pool[picks], pool[:0]
+        originals = picks[~is_copy]
+        return pool[originals], np.delete(pool, originals)

@@ -14,7 +14,7 @@ def from_format_1(metadata: Metadata, arrays: Arrays, newest: int) -> Packed:
     new_metadata = {
         "options": roles.from_format_1(metadata["options"], metadata["item"]),
         "features": {role: metadata[role] for role in _ROLES},
-        "item_metadata": {"facets": {"values": {}}, "newest": newest},
+        "item_metadata": {"facets": {"values": {}}, "numbers": {"columns": []}, "newest": newest, "is_complete": False},
         "has_item_table": False,
         "unlisted_events": 0,
         "removals": metadata["removals"],
@@ -50,4 +50,5 @@ def _item_metadata(listings: Arrays) -> Arrays:
         "titles": listings["titles"],
         "facets/counts": used.sum(axis=1, dtype=np.int32),
         "facets/keys": padded_keys[used],
+        "facets/columns": np.zeros(used.sum(), np.uint16),
     }
