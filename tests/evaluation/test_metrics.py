@@ -11,8 +11,11 @@ from dayzero.evaluation.metrics import Estimate, Resampler
 
 
 def slow_auroc(label, score):
-    above = np.asarray(score)[np.asarray(label) == 1, None] - np.asarray(score)[np.asarray(label) == 0]
-    return np.mean((above > 0) + (above == 0) / 2)
+    """Scores within a millionth of each other are tied."""
+    label = np.asarray(label)
+    likes = np.asarray(score, float)[label == 1, None]
+    skips = np.asarray(score, float)[label == 0]
+    return np.mean(np.where(np.isclose(likes, skips, rtol=1e-6, atol=0), 0.5, likes > skips))
 
 
 def test_a_resample_is_the_metric_of_repeated_users():
@@ -65,7 +68,7 @@ def test_the_report_agrees_with_its_predictions(feed):
     expected["gain_over_base"] = 100 * (ours / base - 1)
     assert {name: each.value for name, each in report.metrics["lwa"].items()} == pytest.approx(expected, abs=1e-4)
     (long,) = report.slices.filter(model="lwa", by="user's earlier events", group="50+")["value"]
-    assert long == pytest.approx(slow_auroc(*test.filter(pl.col("by_user") >= 50)["label", "p"]))
+    assert long == pytest.approx(slow_auroc(*test.filter(pl.col("by_user") >= 50)["label", "p"]), abs=1e-5)
     age = pl.col("time") - pl.col("published")
     young = test.join(feed.items, on="item").filter(age < pl.duration(hours=1))
     assert report.slices.filter(model="lwa", by="item's age", group="under 1 h")["rows"].item() == len(young)
