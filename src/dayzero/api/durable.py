@@ -23,6 +23,7 @@ class DurableRecommender(Recommender):
         path: The model file.
         store: An SQLite file or a PostgreSQL URL.
         warm: Load the kernels now, so that no request waits for them.
+        replaces: The recommender that it is to take over from. A model of another kind or catalogue is then refused.
         **settings: `label_window`, how long an impression waits for a like; `expire_after`, the age past which
             items are not offered; and `snapshot_every`, the number of records between snapshots.
 
@@ -35,10 +36,13 @@ class DurableRecommender(Recommender):
         ['a1']
     """
 
-    def __init__(self, path: PathLike, store: PathLike, warm: bool = False, **settings: Any) -> None:
+    def __init__(
+        self, path: PathLike, store: PathLike, warm: bool = False, replaces: Self | None = None, **settings: Any
+    ) -> None:
         forks.note_process()
         forks.refuse_if_forked()
-        self._replica = Replica(path, store, checked(LiveSettings, settings), warm)
+        predecessor = None if replaces is None else replaces._replica.shared.bundle
+        self._replica = Replica(path, store, checked(LiveSettings, settings), warm, predecessor)
         super().__init__(self._replica)
 
     def record(self, events: Source) -> Receipt:

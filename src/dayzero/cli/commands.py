@@ -59,7 +59,7 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", help="The model file to write.")],
     events: Events = None,
     store: Store = None,
-    model: Annotated[str, Option(help=_MODELS)] = "auto",
+    model: Annotated[str | None, Option(help=f"{_MODELS} Default: the store's last model, or auto.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Learn only from events known before this.")] = None,
     checkpoint: Annotated[
         Path | None, running("FOLDER", "Where a long fit keeps its place. Default: beside the output.")

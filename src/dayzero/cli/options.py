@@ -61,7 +61,7 @@ def _data_arguments(
     funnel: Annotated[
         bool | None, _data(None, "Whether a like joins the view before it. Default: as the log shows.")
     ] = None,
-    likes_only: Annotated[bool, _data(None, "Read the log as actions. Scores then only rank.", "--likes-only")] = False,
+    likes_only: Annotated[bool | None, _data(None, "Read the log as actions. Scores then only rank.")] = None,
     weight: Annotated[list[str] | None, _data("TYPE=N", "What a type of action is worth. Default: 1.")] = None,
     live_window: Annotated[str | None, _data("DURATION", "For actions: how long an item stays live.")] = None,
     label_delay: Annotated[str | None, _data("DURATION", "How late outcomes are known, such as 10m.")] = None,

@@ -44,8 +44,8 @@ class Service:
         self._thread.join()
         self.current.close()
 
-    def _load(self) -> DurableRecommender:
-        return DurableRecommender(self._path, self._store, warm=True, **self._settings)
+    def _load(self, replaces: DurableRecommender | None = None) -> DurableRecommender:
+        return DurableRecommender(self._path, self._store, warm=True, replaces=replaces, **self._settings)
 
     def _file_stamp(self) -> object:
         with contextlib.suppress(OSError):
@@ -72,7 +72,7 @@ class Service:
         if not self._store_was_named:
             check_fitted_from(self._path, Path(self._store))
         old = self.current
-        new = self._load()
+        new = self._load(replaces=old)
 
         def switch() -> None:
             self.current = new

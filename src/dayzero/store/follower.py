@@ -16,19 +16,25 @@ from dayzero.store import log, served, snapshots
 from dayzero.store.drift import Drift
 from dayzero.store.folding import RecordFolder
 from dayzero.store.log import SLOW_SECONDS, Store
+from dayzero.store.recipe import Recipe, remember
 from dayzero.store.records import Record
 from dayzero.store.served import ServedModel
+from dayzero.store.succession import check_successor
 
 logger = logging.getLogger(__name__)
 
 
 class Follower:
-    def __init__(self, path: PathLike, location: PathLike, prepare: Callable[[ModelBundle], None]) -> None:
+    def __init__(
+        self, path: PathLike, location: PathLike, prepare: Callable[[ModelBundle], None], replaces: ModelBundle | None
+    ) -> None:
         """`prepare` sets up each bundle that is read from the model file or from a snapshot."""
         self._path = Path(path).absolute()
         self._prepare = prepare
         self._following = threading.RLock()
         fingerprint, bundle = _load(path)
+        if replaces is not None:
+            check_successor(replaces, bundle, str(path))
         self.store = Store(location, bundle.task)
         try:
             self.shared = SharedBundle(self._caught_up(fingerprint, bundle))
@@ -92,6 +98,8 @@ class Follower:
         with contextlib.suppress(StoreError):  # a store that cannot be written can still be followed
             self.mark_seen(clock())
             self.served = self.served._replace(attached=served.attached_at(store.reader, fingerprint))
+            with store.writing(wait=SLOW_SECONDS) as database:
+                remember(database, Recipe.of(bundle))
 
         self._file_position = bundle.position
         bundle = snapshots.restore(store, fingerprint, bundle.position) or bundle

@@ -63,9 +63,11 @@ class Status(NamedTuple):
 
 
 class Replica:
-    def __init__(self, path: PathLike, location: PathLike, settings: LiveSettings, warm: bool) -> None:
+    def __init__(
+        self, path: PathLike, location: PathLike, settings: LiveSettings, warm: bool, replaces: ModelBundle | None
+    ) -> None:
         self._settings = settings
-        self.follower = Follower(path, location, functools.partial(_prepare, settings, warm))
+        self.follower = Follower(path, location, functools.partial(_prepare, settings, warm), replaces)
         self.shared = self.follower.shared
         self._store = self.follower.store
         self._upkeep = Upkeep(self.follower, settings.snapshot_every)

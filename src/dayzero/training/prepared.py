@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from dayzero.base.log import Tokens
-from dayzero.base.settings import microseconds
+from dayzero.base.settings import Settings, microseconds
 from dayzero.bundle import ModelBundle
 from dayzero.catalogue.catalogue import Catalogue
 from dayzero.data import spool
@@ -69,10 +69,11 @@ class PreparedData:
         No other can be fitted after it, as the items' tokens are let go to make room.
         """
         spec = find_spec(self._kind, model)
-        fitted = spec.fit(spec.checked_settings(settings), self.inputs(), job)
+        chosen = spec.checked_settings(settings)
+        fitted = spec.fit(chosen, self.inputs(), job)
         if final:
             self._log = replace(self._log, items=replace(self._log.items, tokens=Tokens.blank(0)))
-        return self._bundle(spec, fitted, final)
+        return self._bundle(spec, chosen, fitted, final)
 
     def inputs(self) -> TrainingInputs:
         log, tally = self._log, self._tally
@@ -100,11 +101,11 @@ class PreparedData:
         options = self._options.model_dump_json()
         return fingerprint(self._log, [model, chosen, options, self._validate_from, job.workers])
 
-    def _bundle(self, spec: ModelSpec, model: Model, final: bool) -> ModelBundle:
+    def _bundle(self, spec: ModelSpec, settings: Settings, model: Model, final: bool) -> ModelBundle:
         log = self._log
         newest = self._tally.newest
         present = max(self._tally.last, newest - microseconds(self._options.label_delay))
-        summary = {"model": spec.name, **self.summary}
+        summary = {"model": spec.name, **self.summary, "settings": settings.model_dump(mode="json", exclude_unset=True)}
         bundle = ModelBundle(log.events.task, spec, model, self._catalogue(present), newest, summary, present)
         bundle.add("item", *log.items.others, present)
         bundle.add("user", *log.users.others, present)
