@@ -72,17 +72,18 @@ QUICK = {
         },
     ),
     "scale.skew": SmokeRun([""], "| One timestamp |", {"SIZES": (1000,), "WARM_UP_EVENTS": 1000}),
+    "serving.forgetting": SmokeRun(["{root} --events 3000"], "| An unknown id |"),
+    "store_writes": SmokeRun(["--events 2000"], "import 2,000 into SQLite"),
 }
 
 SLOW = {
     "interfaces": SmokeRun(
         [""], "| HTTP forget |", {"CASES": {"Ratings": ("rating", 1000)}, "CALLS": 2, "COMPILED_UP_TO": 0}
     ),
-    "scale.growth": SmokeRun(["{work} 3000", "{work} 3000 --evaluate"], "AUROC of `auto`", {"WARM_UP_EVENTS": 3000}),
+    "scale.growth": SmokeRun(["{work} 50000", "{work} 50000 --evaluate"], "AUROC of `auto`"),
     "scale.sizes": SmokeRun([""], "| `nlba` |", {"MORE": 1000}),
     "scale.workers": SmokeRun([_FEED], "| Two workers |", {"SEEDS": 1, "RECOMMENDED": 10}),
     "serving.crashes": SmokeRun(["--kills 1"], "PostgreSQL: 1 kills"),
-    "serving.forgetting": SmokeRun(["{root} --events 3000"], "| An unknown id |"),
     "serving.load": SmokeRun(
         [_FEED],
         "Ingest into PostgreSQL",
