@@ -77,7 +77,7 @@ class WishartCovariance:
         self.matrix = root @ root.T
 
 
-class FeatureGroup:
+class FeatureRegression:
     """A vector for each feature of one group, such as the rated set. The group has its own covariance."""
 
     def __init__(self, features: sparse.sparray, covariance: WishartCovariance) -> None:

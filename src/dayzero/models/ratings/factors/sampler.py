@@ -14,7 +14,7 @@ from dayzero.models.ratings.effects import Effect, draw_effect
 from dayzero.models.ratings.factors.ordinal import OrderedProbit
 from dayzero.models.ratings.factors.posterior import Observations, add_scores, as_design, draw_rows
 from dayzero.models.ratings.factors.priors import (
-    FeatureGroup,
+    FeatureRegression,
     PriorVariances,
     WishartCovariance,
     count_features,
@@ -65,7 +65,7 @@ class LatentVectors:
         self._other = other
         self.covariance = covariance
         self.groups = {
-            name: FeatureGroup(matrix, WishartCovariance(size, _GROUP_VARIANCES[name], strength=5))
+            name: FeatureRegression(matrix, WishartCovariance(size, _GROUP_VARIANCES[name], strength=5))
             for name, matrix in features.items()
         }
         self.is_rated = np.diff(start) > 0
