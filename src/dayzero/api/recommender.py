@@ -22,7 +22,7 @@ from dayzero.data.tables import Source, Table, read_table
 from dayzero.data.times import Moment, as_datetime, clock, moment
 from dayzero.data.values import as_id, as_ids
 from dayzero.errors import InputError
-from dayzero.ranking.filters import Filter
+from dayzero.ranking.rules import ListRules
 from dayzero.runtime import forks
 from dayzero.runtime.cluster import check_cluster
 from dayzero.runtime.temporary import TempFolder
@@ -190,7 +190,14 @@ class Recommender:
         self._writable().forget(as_id(user))
 
     def rank(
-        self, user: Id, items: Iterable[Id], *, k: int | None = None, context: Context = None, at: Moment | None = None
+        self,
+        user: Id,
+        items: Iterable[Id],
+        *,
+        k: int | None = None,
+        context: Context = None,
+        at: Moment | None = None,
+        **only: Any,
     ) -> pl.DataFrame:
         """Score candidates and order them.
 
@@ -200,6 +207,7 @@ class Recommender:
             k: How many to return. By default, all.
             context: Values of the context columns that the model was fitted with.
             at: The moment of the query. By default, just after the latest event, or with a store, the clock.
+            **only: Rules, as for `recommend`. Candidates need not be on offer, or new to the user.
 
         Returns:
             `item` and `score`, best first.
@@ -208,8 +216,9 @@ class Recommender:
             >>> rec.rank("u1", ["a1", "a2", "a3"], k=2).shape
             (2, 2)
         """
+        rules = checked(ListRules, only) if only else None
         with self._shared as bundle:
-            return answers.rank(bundle, self._query(user, context, at), items, k)
+            return answers.rank(bundle, self._query(user, context, at), items, k, rules)
 
     def recommend(
         self,
@@ -229,7 +238,8 @@ class Recommender:
             explore: The share of places that go to new items at random. They keep their true scores.
             context: As for `rank`.
             at: As for `rank`.
-            **only: Filters: `where`, `max_age` and `exclude`. With `repeats=True`, past items may come back.
+            **only: Rules. `where`, `max_age` and `exclude` filter, and with `repeats=True` past items may come back.
+                `max_per`, `diversity` and `boost` choose and order, and change no score.
 
         Returns:
             `item` and `score`, best first, and with `explore` a column `explored`.
@@ -238,7 +248,7 @@ class Recommender:
             >>> rec.recommend("u1", 5, exclude=["a1"]).columns
             ['item', 'score']
         """
-        rules = checked(Filter, only)
+        rules = checked(ListRules, only)
         with self._shared as bundle:
             return answers.recommend(bundle, self._query(user, context, at), rules, k, explore)
 
@@ -293,7 +303,7 @@ class Recommender:
         at: Moment | None = None,
         **only: Any,
     ) -> pl.DataFrame:
-        rules = checked(Filter, only)
+        rules = checked(ListRules, only)
         found = []
         for user in users:
             with self._shared as bundle:  # for one user at a time, so that nothing else waits long
@@ -482,7 +492,7 @@ class Recommender:
         if (time := self._moment(options.get("at"))) != bundle.now():
             options["at"] = as_datetime(time)
         if (expiry := answers.expiry(bundle)) is not None:
-            max_age = checked(Filter, {"max_age": options.get("max_age")}).max_age
+            max_age = checked(ListRules, {"max_age": options.get("max_age")}).max_age
             options["max_age"] = expiry if max_age is None else min(max_age, expiry)
         return options
 

@@ -13,8 +13,8 @@ from dayzero.bundle.model_bundle import ModelBundle
 from dayzero.data.times import clock
 from dayzero.data.values import as_id, as_ids
 from dayzero.ranking import lists
-from dayzero.ranking.filters import Filter
 from dayzero.ranking.lists import RankedList
+from dayzero.ranking.rules import ListRules
 
 
 def query(bundle: ModelBundle, user: object, time: int, context: Mapping[str, Any] | None) -> Query:
@@ -22,16 +22,18 @@ def query(bundle: ModelBundle, user: object, time: int, context: Mapping[str, An
     return Query(catalogue.users.row(as_id(user)), time, catalogue.contexts.of_query(context or {}))
 
 
-def rank(bundle: ModelBundle, asker: Query, items: Iterable[object], k: int | None) -> pl.DataFrame:
-    return lists.rank(bundle.model, bundle.catalogue, asker, items, k)
+def rank(
+    bundle: ModelBundle, asker: Query, items: Iterable[object], k: int | None, rules: ListRules | None = None
+) -> pl.DataFrame:
+    return lists.rank(bundle.model, bundle.catalogue, asker, items, k, rules)
 
 
-def recommend(bundle: ModelBundle, asker: Query, rules: Filter, k: int, explore: float) -> pl.DataFrame:
+def recommend(bundle: ModelBundle, asker: Query, rules: ListRules, k: int, explore: float) -> pl.DataFrame:
     return lists.recommend(bundle.model, bundle.catalogue, asker, rules, k, explore)
 
 
 def best_items(
-    bundle: ModelBundle, asker: Query, rules: Filter, k: int, explore: float
+    bundle: ModelBundle, asker: Query, rules: ListRules, k: int, explore: float
 ) -> tuple[list[str], RankedList]:
     """`recommend` without the cost of a table: the items' ids, and the list."""
     found = lists.best_items(bundle.model, bundle.catalogue, asker, rules, k, explore)

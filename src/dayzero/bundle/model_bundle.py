@@ -28,7 +28,7 @@ from dayzero.models.interface import Model
 from dayzero.models.replay import Backlog
 from dayzero.models.specs import ModelSpec, saved_spec
 from dayzero.ranking import lists
-from dayzero.ranking.filters import Filter
+from dayzero.ranking.rules import ListRules
 
 
 @dataclass
@@ -253,7 +253,7 @@ class ModelBundle:
     def warm_up(self) -> None:
         """Load the kernels and build the shortlist, so that no request waits for them."""
         stranger = Query(0, self.now(), self.catalogue.contexts.of_query({}))
-        lists.recommend(self.model, self.catalogue, stranger, Filter(), k=1, explore=0)
+        lists.recommend(self.model, self.catalogue, stranger, ListRules(), k=1, explore=0)
         self.catalogue.warm_up()
 
     def describe(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 import dayzero as dz
 from dayzero.base.files import check_writable
+from dayzero.cli.list_rules import Boost, Diversity, MaxAge, MaxPer, Where, rule_options
 from dayzero.cli.options import (
     AsJson,
     Device,
@@ -147,8 +148,11 @@ def recommend(
     events: Annotated[str | None, Option(metavar="FILE", help="Later events to count first.")] = None,
     context: Context = None,
     at: At = None,
-    where: Annotated[list[str] | None, Option(metavar="COLUMN=A|B", help="Only items of a category or tag.")] = None,
-    max_age: Annotated[str | None, Option(metavar="DURATION", help="Only items this new.")] = None,
+    where: Where = None,
+    max_age: MaxAge = None,
+    max_per: MaxPer = None,
+    diversity: Diversity = 0,
+    boost: Boost = None,
     repeats: Annotated[bool, Option("--repeats", help="Let a user's own past items come back.")] = False,
     output: TableOut = None,
     workers: Workers = None,
@@ -164,11 +168,10 @@ def recommend(
         k,
         context=key_values(context, "--context"),
         at=at,
-        where={name: wanted.split("|") for name, wanted in key_values(where, "--where").items()},
-        max_age=max_age,
         repeats=repeats,
         workers=workers,
         ray_address=ray_address,
+        **rule_options(where, max_age, max_per, diversity, boost),
     )
     if output and not user:
         blocks = _with_progress(blocks, recommender.describe()["known_users"])

@@ -12,9 +12,11 @@ from dayzero.api.durable import DurableRecommender
 from dayzero.errors import InputError
 from dayzero.server import limits, schemas
 from dayzero.server.dispatch import ReadRoute, WriteRoute
+from dayzero.server.list_rules import take_rules
 from dayzero.server.service import Service
 
 _PREFIX = "/v1"
+_SLOW_FIELDS = frozenset(schemas.RulesBody.__annotations__)
 _NEVER_CONTEXT = schemas.EventRow.__annotations__.keys() - {"time", "type"}
 
 
@@ -73,7 +75,7 @@ def read_routes(service: Service) -> APIRouter:
         recommender = service.current
         # A hop to a thread costs a quarter as much again as the work, so it is made only to wait.
         with recommender.without_waiting() as is_free:
-            if is_free:
+            if is_free and _SLOW_FIELDS.isdisjoint(body):
                 return _ranked(recommender, body)
         return await run_in_threadpool(_ranked, recommender, body)
 
@@ -82,7 +84,7 @@ def read_routes(service: Service) -> APIRouter:
         """The best items on offer that the user has not seen."""
         recommender = service.current
         options: dict[str, Any] = dict(body)
-        rules = options.pop("filter", None) or {}
+        rules = take_rules(options)
         with_titles = options.pop("titles", False)
         found = recommender.recommend(**options, **rules)
         if with_titles:
@@ -126,7 +128,9 @@ def _with_context_columns(
 
 
 def _ranked(recommender: DurableRecommender, body: schemas.RankBody) -> Response:
-    found = recommender.rank(**body)
+    options: dict[str, Any] = dict(body)
+    rules = take_rules(options)
+    found = recommender.rank(**options, **rules)
     return _reply(recommender.version, "results", found, unknown_items=recommender.unknown(body["items"]))
 
 

@@ -21,6 +21,15 @@ def flat_row(row: dict[str, Any]) -> dict[str, Any]:
     return row
 
 
+def nested_row(row: dict[str, Any]) -> dict[str, Any]:
+    """A row that may also hold objects."""
+    for count, (name, value) in enumerate(_cells(row, "", 0), 1):
+        _check_cell(name, value)
+        if count > limits.COLUMNS:
+            raise ValueError(f"it has over {limits.COLUMNS} fields, which is the limit")
+    return row
+
+
 def nested_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Rows that may also hold objects, whose fields will be the columns `parent.child`."""
     columns = set()

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NotRequired, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, with_config
 from typing_extensions import TypedDict
 
+from dayzero.ranking import rules
 from dayzero.server import limits, rows
 
 _Element = TypeVar("_Element")
@@ -24,6 +25,11 @@ Row = Annotated[
     dict[str, Any],
     Field(description="Each value is text, a number, true, false, a list of these, or null"),
     AfterValidator(rows.flat_row),
+]
+Where = Annotated[
+    dict[str, Any],
+    Field(description="Item columns, each with a value, a list of values, or an object of in, not, min and max"),
+    AfterValidator(rows.nested_row),
 ]
 NestedRows = Annotated[
     _Batch[dict[str, Any]],
@@ -83,22 +89,32 @@ class QueryBody(TypedDict):
 
 
 @_strict
-class RankBody(QueryBody):
-    items: IdList
-    k: NotRequired[Annotated[int, Field(ge=0, le=limits.CANDIDATES)] | None]
-
-
-@_strict
 class FilterBody(TypedDict, total=False):
-    where: Annotated[Row, Field(description="Category or tags columns, each with a value or a list of values")]
+    where: Where
     max_age: Annotated[_Name, Field(examples=["2d"])]
     exclude: IdList
 
 
 @_strict
-class RecommendBody(QueryBody):
+class RulesBody(TypedDict, total=False):
+    filter: FilterBody | None
+    max_per: Annotated[dict[_Name, rules.Cap], Field(max_length=rules.MOST_CAPS, examples=[{"author": 2}])]
+    diversity: rules.Share
+    boost: Annotated[
+        list[tuple[Where, rules.Factor]],
+        Field(max_length=rules.MOST_BOOSTS, fail_fast=True, examples=[[[{"brand": "own"}, 1.5]]]),
+    ]
+
+
+@_strict
+class RankBody(QueryBody, RulesBody):
+    items: IdList
+    k: NotRequired[Annotated[int, Field(ge=0, le=limits.CANDIDATES)] | None]
+
+
+@_strict
+class RecommendBody(QueryBody, RulesBody):
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
-    filter: NotRequired[FilterBody | None]
     repeats: NotRequired[Annotated[bool, Field(description="Items that the user has had may come back")]]
     explore: NotRequired[Annotated[float, Field(ge=0, le=1)]]
     titles: NotRequired[bool]
