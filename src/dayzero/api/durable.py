@@ -1,14 +1,19 @@
 """A Recommender whose every change is first committed to a store."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, Self
 
-from dayzero.api.recommender import Recommender
+import polars as pl
+
+from dayzero.api.pages import next_page
+from dayzero.api.recommender import Id, Recommender
 from dayzero.base.files import PathLike
 from dayzero.base.settings import checked
 from dayzero.bundle import answers
 from dayzero.data.tables import Source
+from dayzero.data.values import as_ids
 from dayzero.runtime import forks
 from dayzero.store.replica import LiveSettings, Receipt, Replica, Status
 
@@ -44,6 +49,64 @@ class DurableRecommender(Recommender):
         predecessor = None if replaces is None else replaces._replica.shared.bundle
         self._replica = Replica(path, store, checked(LiveSettings, settings), warm, predecessor)
         super().__init__(self._replica)
+
+    def recommend(
+        self, user: Id | None, k: int = 10, *, show: bool = False, experiment: str | None = None, **options: Any
+    ) -> pl.DataFrame:
+        """The best items on offer that the user has not seen, perhaps as the next page of a feed.
+
+        Args:
+            user: The user's id.
+            k: How many to return.
+            show: Leave out what any replica has just shown this user, and commit the list as impressions.
+                For a rating model, the list is only held back.
+            experiment: A label for those impressions.
+            **options: As for `Recommender.recommend`.
+
+        Returns:
+            `item` and `score`. With `show`, also `impression`: the `id` to give the event that answers it.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     pages = [durable.recommend("ana", 5, show=True) for _ in range(2)]
+            >>> len({*pages[0]["item"], *pages[1]["item"]})
+            10
+        """
+        if not show and experiment is None:
+            return super().recommend(user, k, **options)
+        return next_page(self._replica, partial(super().recommend, user, k), user, options, show, experiment)
+
+    def rank(
+        self,
+        user: Id | None,
+        items: Iterable[Id],
+        *,
+        show: bool = False,
+        experiment: str | None = None,
+        **options: Any,
+    ) -> pl.DataFrame:
+        """Score candidates and order them, perhaps as the next page of a feed.
+
+        Args:
+            user: The user's id.
+            items: The candidates' ids.
+            show: As for `recommend`. Give `k` too, as all that is returned counts as shown.
+            experiment: As for `recommend`.
+            **options: As for `Recommender.rank`.
+
+        Returns:
+            `item` and `score`, and with `show`, `impression`.
+
+        Example:
+            >>> rec.save("feed.dz")
+            >>> with dz.load("feed.dz", store="feed.db") as durable:
+            ...     [len(durable.rank("ana", ["a1", "a2", "a3"], k=2, show=True)) for _ in range(3)]
+            [2, 1, 0]
+        """
+        if not show and experiment is None:
+            return super().rank(user, items, **options)
+        return next_page(self._replica, partial(super().rank, user, as_ids(items)), user, options, show, experiment)
 
     def record(self, events: Source) -> Receipt:
         """Commit events, all or none, and count them at once.

@@ -23,8 +23,8 @@ from dayzero.evaluation.metrics import Metrics, Resampler, discounted_gains, ran
 from dayzero.evaluation.queries import action_log, draw_queries
 from dayzero.evaluation.split import Split, period, validation_cut
 from dayzero.models.replay import Backlog
-from dayzero.ranking.filters import Filter
 from dayzero.ranking.lists import recommend
+from dayzero.ranking.rules import ListRules
 
 MOST_QUERIES = 3000
 MOST_ACTIONS = 2**23  # held in memory, for the baselines and to draw queries from
@@ -108,7 +108,7 @@ class ListEvaluator:
                 bundle.update(part.events)
             for at in range(due.start, due.stop):
                 query = Query(catalogue.users.row(users[at]), int(times[at]), contexts.take(slice(at, at + 1)))
-                rules = Filter(repeats=bool(self._repeats[at]))
+                rules = ListRules(repeats=bool(self._repeats[at]))
                 lists.append(recommend(bundle.model, catalogue, query, rules, TOP, explore=0)["item"].to_list())
         return lists
 

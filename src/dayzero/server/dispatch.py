@@ -40,12 +40,14 @@ class ReadRoute(APIRoute):
 
         async def handle(request: Request) -> Response:
             content = await request.body()
-            async with self.admission(request):
+            async with self.admission(request), contextlib.AsyncExitStack() as turn:
                 arguments = dict(request.path_params)
                 if schema and len(content) <= _SMALL_BODY:
                     arguments["body"] = _parsed(content, schema)
                 elif schema:
                     arguments["body"] = await run_in_threadpool(_parsed, content, schema)
+                if arguments.get("body", {}).get("show"):  # a list that logs itself is a write
+                    await turn.enter_async_context(_turn_to_write(request))
                 if is_async:
                     return _response(await self.endpoint(**arguments))
                 return _response(await run_in_threadpool(self.endpoint, **arguments))
@@ -59,18 +61,22 @@ class ReadRoute(APIRoute):
 class WriteRoute(ReadRoute):
     """A write waits its turn without a thread, and before its body is parsed."""
 
-    @contextlib.asynccontextmanager
-    async def admission(self, request: Request) -> AsyncIterator[None]:
-        turns: anyio.Semaphore = request.app.state.write_turns
-        try:
-            with anyio.fail_after(QUEUE_SECONDS):
-                await turns.acquire()
-        except TimeoutError:
-            raise StoreError(f"A write waited {QUEUE_SECONDS} s for its turn at the store.") from None
-        try:
-            yield
-        finally:
-            turns.release()
+    def admission(self, request: Request) -> contextlib.AbstractAsyncContextManager[None]:
+        return _turn_to_write(request)
+
+
+@contextlib.asynccontextmanager
+async def _turn_to_write(request: Request) -> AsyncIterator[None]:
+    turns: anyio.Semaphore = request.app.state.write_turns
+    try:
+        with anyio.fail_after(QUEUE_SECONDS):
+            await turns.acquire()
+    except TimeoutError:
+        raise StoreError(f"A write waited {QUEUE_SECONDS} s for its turn at the store.") from None
+    try:
+        yield
+    finally:
+        turns.release()
 
 
 def _response(result: Any) -> Response:

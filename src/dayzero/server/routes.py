@@ -16,7 +16,7 @@ from dayzero.server.list_rules import take_rules
 from dayzero.server.service import Service
 
 _PREFIX = "/v1"
-_SLOW_FIELDS = frozenset(schemas.RulesBody.__annotations__)
+_SLOW_FIELDS = frozenset([*schemas.RulesBody.__annotations__, "show"])
 _NEVER_CONTEXT = schemas.EventRow.__annotations__.keys() - {"time", "type"}
 
 

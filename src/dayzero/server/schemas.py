@@ -107,13 +107,19 @@ class RulesBody(TypedDict, total=False):
 
 
 @_strict
-class RankBody(QueryBody, RulesBody):
+class PageBody(TypedDict, total=False):
+    show: Annotated[bool, Field(description="Log the reply as impressions, and leave out what was just shown")]
+    experiment: Experiment
+
+
+@_strict
+class RankBody(QueryBody, RulesBody, PageBody):
     items: IdList
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.CANDIDATES)] | None]
 
 
 @_strict
-class RecommendBody(QueryBody, RulesBody):
+class RecommendBody(QueryBody, RulesBody, PageBody):
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
     repeats: NotRequired[Annotated[bool, Field(description="Items that the user has had may come back")]]
     explore: NotRequired[Annotated[float, Field(ge=0, le=1)]]
@@ -138,6 +144,7 @@ class ResultRow(TypedDict):
     item: str
     score: float
     explored: NotRequired[bool]
+    impression: NotRequired[str]
     title: NotRequired[str]
 
 

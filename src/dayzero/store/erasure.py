@@ -32,6 +32,7 @@ def erase(database: Database, user: str, now: int) -> int:
 
     shown = database.query("SELECT id FROM dayzero_open WHERE who = $1", user)
     database.query("DELETE FROM dayzero_open WHERE who = $1", user)
+    database.query("DELETE FROM dayzero_shown WHERE who = $1", user)
     database.query("DELETE FROM dayzero_imported WHERE role = 'user' AND name = $1", user)
 
     events = sum(record.kind in EVENT_KINDS for record in records)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,7 @@ from dayzero.data.times import clock
 from dayzero.data.values import as_text
 from dayzero.errors import InputError, StoreError
 from dayzero.runtime import forks
-from dayzero.store import conversion, erasure, impressions, log, placements, snapshots
+from dayzero.store import conversion, erasure, impressions, log, paging, placements, snapshots
 from dayzero.store.follower import Follower
 from dayzero.store.records import SEPARATOR, Record, storable
 from dayzero.store.upkeep import Upkeep
@@ -108,22 +108,28 @@ class Replica:
         return Receipt(len(stored), len(events) - len(stored))
 
     def show(self, source: Source, experiment: str | None) -> Receipt:
-        bundle = self.shared.bundle
-        if bundle.rules.outcome != "label":
-            raise InputError("Impressions are for engagement models. Send a rating as an event.")
-        table = read_table(source, "impressions", bundle.options.model_copy(update={"positive": None}))
-        if not len(table.frame):
+        shown = self._as_impressions(source, experiment)
+        if not shown:
             return Receipt(0, 0)
-        events = self._as_events(replace(table, frame=table.frame.with_columns(label=0)))
-        records = self._as_records(events)
-        placed = placements.of_impressions(self.shared, table, events.frame, experiment)
-        shown = [record._replace(placement=placement) for record, placement in zip(records, placed, strict=True)]
-        window = self._settings.label_window
-        if window is None:
-            window = bundle.options.label_delay or _LABEL_WINDOW
         with self._store.writing() as database:
-            stored = impressions.open_impressions(database, shown, microseconds(window))
+            stored = impressions.open_impressions(database, shown, self._label_window())
         return Receipt(stored, len(shown) - stored)
+
+    def held_back(self, user: str) -> set[str]:
+        """The items that the user has just been shown, by any replica."""
+        forks.refuse_if_forked()
+        storable(pl.Series([user]), "user")
+        return paging.held_back(self._store.reader, user, clock())
+
+    def show_page(self, user: str, items: list[str], rows: list[dict[str, Any]], experiment: str | None) -> bool:
+        """Hold these items back and commit any rows of impressions, unless one of the items is held back already."""
+        storable(pl.Series(items), "item")
+        shown = self._as_impressions(rows, experiment) if rows else []
+        with self._store.writing() as database:
+            is_free = paging.claim(database, user, items, clock())
+            if is_free and shown:
+                impressions.open_impressions(database, shown, self._label_window())
+        return is_free
 
     def forget(self, user: str) -> None:
         storable(pl.Series([user]), "user")
@@ -164,6 +170,24 @@ class Replica:
             if snapshot:
                 self.follower.follow()
                 self.follower.snapshot()
+
+    def _as_impressions(self, source: Source, experiment: str | None) -> list[Record]:
+        bundle = self.shared.bundle
+        if bundle.rules.outcome != "label":
+            raise InputError("Impressions are for engagement models. Send a rating as an event.")
+        table = read_table(source, "impressions", bundle.options.model_copy(update={"positive": None}))
+        if not len(table.frame):
+            return []
+        events = self._as_events(replace(table, frame=table.frame.with_columns(label=0)))
+        records = self._as_records(events)
+        placed = placements.of_impressions(self.shared, table, events.frame, experiment)
+        return [record._replace(placement=placement) for record, placement in zip(records, placed, strict=True)]
+
+    def _label_window(self) -> int:
+        window = self._settings.label_window
+        if window is None:
+            window = self.shared.bundle.options.label_delay or _LABEL_WINDOW
+        return microseconds(window)
 
     def _as_events(self, table: Table) -> Events:
         bundle = self.shared.bundle

@@ -47,6 +47,9 @@ ALTER TABLE dayzero_models ADD COLUMN seen BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE dayzero_models ADD COLUMN ballast {bytes};
 ALTER TABLE dayzero_snapshots ADD COLUMN draft BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX dayzero_snapshots_draft ON dayzero_snapshots (model, position, draft, part);
+CREATE TABLE dayzero_shown (who TEXT NOT NULL, item TEXT NOT NULL, time BIGINT NOT NULL);
+CREATE INDEX dayzero_shown_who ON dayzero_shown (who);
+CREATE INDEX dayzero_shown_time ON dayzero_shown (time);
 CREATE TABLE dayzero_imported (role TEXT, name TEXT, content TEXT NOT NULL, PRIMARY KEY (role, name))
 """
 
