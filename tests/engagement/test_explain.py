@@ -24,13 +24,15 @@ def test_leaving_out_the_top_past_event_moves_nlba_as_claimed(feed):
 
 
 @pytest.mark.parametrize("label", [0, 1])
-def test_autos_top_reason_is_the_planted_one_and_removing_it_undoes_it(label):
+def test_auto_states_a_planted_record_and_its_effect_matches_the_scores(label):
     feed = dz.simulate(20_000, users=100, items=400)
     rec = dz.fit(feed.events, items=feed.items, epochs=3)
     rec.add_items({"item": ["hit", "twin"], "title": ["Inside the new night train"] * 2})
     rec.observe([{"user": f"u{n}", "item": "hit", "label": label} for n in range(1, 25)])
-    reason, _, _, effect = rec.explain("stranger", "hit").row(0)
+    hit, twin = (dict(rec.explain("stranger", item)["reason", "effect"].rows()) for item in ("hit", "twin"))
+    record = f"liked in {24 * label} of 24 impressions"
+    assert np.sign(hit[record]) == 2 * label - 1
+    assert abs(hit[record]) > 0.5
     moved = np.diff([logit(rec.rank("stranger", [item])["score"][0]) for item in ("twin", "hit")])[0]
-    assert "how it has fared" in reason
-    assert np.sign(effect) == 2 * label - 1
-    assert effect == pytest.approx(moved, rel=0.25)
+    claimed = hit[record] + hit["first seen just now, and last seen just now"]
+    assert claimed - twin["nobody has reacted to it yet"] - twin["new"] == pytest.approx(moved, rel=0.25)

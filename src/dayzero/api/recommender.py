@@ -15,7 +15,7 @@ from dayzero.base.files import PathLike
 from dayzero.base.log import Query
 from dayzero.base.settings import Duration, Settings, checked, microseconds
 from dayzero.base.tasks import Task
-from dayzero.bundle import ModelBundle, answers, predictions
+from dayzero.bundle import ModelBundle, answers, predictions, surfaces
 from dayzero.data import spool
 from dayzero.data.entities import read_entities
 from dayzero.data.tables import Source, Table, read_table
@@ -28,6 +28,7 @@ from dayzero.runtime.cluster import check_cluster
 from dayzero.runtime.temporary import TempFolder
 
 Id = str | int | float
+History = Iterable[Id] | None
 Context = Mapping[str, Any] | None
 
 _BLOCK_ROWS = 5000
@@ -191,9 +192,10 @@ class Recommender:
 
     def rank(
         self,
-        user: Id,
+        user: Id | None,
         items: Iterable[Id],
         *,
+        history: History = None,
         k: int | None = None,
         context: Context = None,
         at: Moment | None = None,
@@ -202,8 +204,9 @@ class Recommender:
         """Score candidates and order them.
 
         Args:
-            user: The user's id. An unknown one is a cold start.
+            user: The user's id. An unknown one is a cold start, and so is None.
             items: The candidates' ids. An unknown one is scored as an item with no features.
+            history: Up to 1,000 items that the user has just liked, oldest first. They count for this query only.
             k: How many to return. By default, all.
             context: Values of the context columns that the model was fitted with.
             at: The moment of the query. By default, just after the latest event, or with a store, the clock.
@@ -218,13 +221,14 @@ class Recommender:
         """
         rules = checked(ListRules, only) if only else None
         with self._shared as bundle:
-            return answers.rank(bundle, self._query(user, context, at), items, k, rules)
+            return answers.rank(bundle, self._query(user, context, at, history), items, k, rules)
 
     def recommend(
         self,
-        user: Id,
+        user: Id | None = None,
         k: int = 10,
         *,
+        history: History = None,
         explore: float = 0,
         context: Context = None,
         at: Moment | None = None,
@@ -233,8 +237,9 @@ class Recommender:
         """The best items on offer that the user has not seen.
 
         Args:
-            user: The user's id. An unknown one is a cold start.
+            user: The user's id. An unknown one is a cold start. With None and no history, it is what is trending.
             k: How many to return.
+            history: As for `rank`. Its items count as seen.
             explore: The share of places that go to new items at random. They keep their true scores.
             context: As for `rank`.
             at: As for `rank`.
@@ -250,7 +255,7 @@ class Recommender:
         """
         rules = checked(ListRules, only)
         with self._shared as bundle:
-            return answers.recommend(bundle, self._query(user, context, at), rules, k, explore)
+            return answers.recommend(bundle, self._query(user, context, at, history), rules, k, explore)
 
     def recommend_all(
         self,
@@ -279,8 +284,7 @@ class Recommender:
         """
         forks.refuse_if_forked()
         names = answers.known_users(self._shared.bundle) if users is None else as_ids(users)
-        size = max(_BLOCK_ROWS // max(k, 10), 1)
-        blocks = (names[start : start + size] for start in range(0, len(names), size))
+        blocks = _in_blocks(names, k)
         no_rows = self._recommend_block([""], min(k, 0), **options)  # a bad option is refused here
         if not names:
             yield no_rows
@@ -299,6 +303,7 @@ class Recommender:
         users: list[str],
         k: int,
         explore: float = 0,
+        history: History = None,
         context: Context = None,
         at: Moment | None = None,
         **only: Any,
@@ -307,8 +312,91 @@ class Recommender:
         found = []
         for user in users:
             with self._shared as bundle:  # for one user at a time, so that nothing else waits long
-                found.append(answers.best_items(bundle, self._query(user, context, at), rules, k, explore))
+                query = self._query(user, context, at, history)
+                found.append(answers.best_items(bundle, query, rules, k, explore))
         return lists_table(users, found)
+
+    def similar(
+        self, item: Id | Iterable[Id], k: int = 10, *, context: Context = None, at: Moment | None = None, **only: Any
+    ) -> pl.DataFrame:
+        """The items on offer that go with an item or a basket: by what users did, and for a new item by content.
+
+        Args:
+            item: An id, or a basket of up to 1,000 in any order. At least one must be known.
+            k: How many to return.
+            context: As for `rank`.
+            at: As for `rank`.
+            **only: Rules, as for `recommend`.
+
+        Returns:
+            `item` and `score`, best first. A score says how close the tie is, and is no probability.
+
+        Example:
+            >>> rec.similar("a1", 3).shape, rec.similar(["a1", "a2"], 3, max_per={"author": 1}).shape
+            ((3, 2), (3, 2))
+        """
+        rules = checked(ListRules, only)
+        basket = item if isinstance(item, Iterable) and not isinstance(item, str) else [item]
+        with self._shared as bundle:
+            return surfaces.similar(bundle, self._query(None, context, at), basket, rules, k)
+
+    def similar_all(
+        self,
+        items: Iterable[Id] | None = None,
+        k: int = 10,
+        *,
+        context: Context = None,
+        at: Moment | None = None,
+        **only: Any,
+    ) -> Iterator[pl.DataFrame]:
+        """`similar` for each of many items, a block at a time.
+
+        Args:
+            items: Their ids. By default, all that are on offer.
+            k: How many items each gets.
+            context: As for `rank`.
+            at: As for `rank`.
+            **only: Rules, as for `recommend`.
+
+        Returns:
+            Blocks of `source`, `rank`, `item` and `score`.
+
+        Example:
+            >>> next(rec.similar_all(["a1", "a2"], k=3)).shape
+            (6, 4)
+        """
+        rules = checked(ListRules, only)
+        with self._shared as bundle:
+            names = surfaces.items_on_offer(bundle, self._moment(at)) if items is None else as_ids(items)
+        if not names:
+            yield self._recommend_block([""], 0).rename({"user": "source"})
+        for block in _in_blocks(names, k):
+            found = []
+            for item in block:
+                with self._shared as bundle:
+                    ranked = surfaces.related_items(bundle, self._query(None, context, at), [item], rules, k)
+                    found.append(([bundle.catalogue.items.names[row] for row in ranked.items.tolist()], ranked))
+            yield lists_table(block, found).rename({"user": "source"})
+
+    def audience(self, item: Id, k: int = 100, *, context: Context = None, at: Moment | None = None) -> pl.DataFrame:
+        """The users who are likeliest to come back soon and take to an item, among those who have not had it.
+
+        Args:
+            item: The item's id. It may have been added a moment ago.
+            k: How many to return.
+            context: As for `rank`.
+            at: As for `rank`.
+
+        Returns:
+            `user` and `score`, best first. A score only orders the users.
+
+        Example:
+            >>> _ = rec.add_items({"item": "new", "title": "Inside the new night train"})
+            >>> rec.audience("new", 5).columns
+            ['user', 'score']
+        """
+        with self._shared as bundle:
+            return surfaces.audience(bundle, self._query(None, context, at), item, k)
 
     def predict(self, pairs: Source, *, events: Source | None = None, distribution: bool = False) -> pl.DataFrame:
         """Score pairs of a user and an item: the chance of a like, or the expected rating.
@@ -367,7 +455,7 @@ class Recommender:
             yield from spool.beside(asked.given, **columns)
 
     def explain(self, user: Id, item: Id, *, context: Context = None, at: Moment | None = None) -> pl.DataFrame:
-        """What moved a score.
+        """Why an item scored above or below a typical candidate.
 
         For `lwa` the effects add up to the logit, and for ratings to the prediction. For the other models,
         each is how much lower the logit would be without that one reason.
@@ -379,7 +467,8 @@ class Recommender:
             at: As for `rank`.
 
         Returns:
-            `reason`, the past `item` that it is about, its `title`, and `effect`, largest first.
+            `reason`, the past `item` that it is about, its `title`, and `effect`. The reasons for the item come
+            first, then those against it, then what holds for any item.
 
         Example:
             >>> rec.explain("u1", "a1").columns
@@ -512,5 +601,10 @@ class Recommender:
     def _moment(self, at: Moment | None) -> int:
         return self._backend.moment(None if at is None else moment(at, "at"))
 
-    def _query(self, user: Id, context: Context, at: Moment | None) -> Query:
-        return answers.query(self._shared.bundle, user, self._moment(at), context)
+    def _query(self, user: Id | None, context: Context, at: Moment | None, history: History = None) -> Query:
+        return answers.query(self._shared.bundle, user, self._moment(at), context, history)
+
+
+def _in_blocks(names: list[str], k: int) -> Iterator[list[str]]:
+    size = max(_BLOCK_ROWS // max(k, 10), 1)
+    return (names[start : start + size] for start in range(0, len(names), size))

@@ -8,18 +8,40 @@ import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Rows
-from dayzero.base.log import Query
+from dayzero.base.log import NO_ROWS, Query
 from dayzero.bundle.model_bundle import ModelBundle
 from dayzero.data.times import clock
 from dayzero.data.values import as_id, as_ids
+from dayzero.errors import InputError
+from dayzero.models.interface import Reason
 from dayzero.ranking import lists
 from dayzero.ranking.lists import RankedList
 from dayzero.ranking.rules import ListRules
 
+MOST_GIVEN = 1000
+"""Items in a query's history or basket."""
 
-def query(bundle: ModelBundle, user: object, time: int, context: Mapping[str, Any] | None) -> Query:
+
+def query(
+    bundle: ModelBundle,
+    user: object,
+    time: int,
+    context: Mapping[str, Any] | None,
+    history: Iterable[object] | None = None,
+) -> Query:
+    """A user of None is a visitor."""
     catalogue = bundle.catalogue
-    return Query(catalogue.users.row(as_id(user)), time, catalogue.contexts.of_query(context or {}))
+    row = 0 if user is None else catalogue.users.row(as_id(user))
+    clicks = NO_ROWS if history is None else given_items(bundle, as_ids(history), "history")
+    return Query(row, time, catalogue.contexts.of_query(context or {}), clicks)
+
+
+def given_items(bundle: ModelBundle, names: list[str], what: str) -> Rows:
+    """The rows of those that are known. The others say nothing."""
+    if len(names) > MOST_GIVEN:
+        raise InputError(f"{what} has {len(names):,} items. Give at most {MOST_GIVEN:,}.")
+    rows = bundle.catalogue.items.find(names)
+    return rows[rows != 0]
 
 
 def rank(
@@ -43,14 +65,19 @@ def best_items(
 
 def explain(bundle: ModelBundle, asker: Query, item: object) -> pl.DataFrame:
     reasons = bundle.model.explain(asker.pairs(bundle.catalogue.items.find([as_id(item)])))
-    reasons = sorted((each for each in reasons if each.effect), key=lambda each: -abs(each.effect))
+    reasons = sorted((each for each in reasons if each.effect), key=_place_of_reason)
     table = _titled(bundle, np.array([each.item for each in reasons], np.int32))
     table.insert_column(0, pl.Series("reason", [each.reason for each in reasons], pl.String))
     return table.with_columns(effect=pl.Series([each.effect for each in reasons], dtype=pl.Float64))
 
 
+def _place_of_reason(reason: Reason) -> tuple[bool, bool, float]:
+    """Those for the item, then those against it, then what holds for any item. Each by falling size."""
+    return reason.is_general, reason.effect < 0, -abs(reason.effect)
+
+
 def history(bundle: ModelBundle, asker: Query) -> pl.DataFrame:
-    rows, values = bundle.model.history(asker.user, asker.time)
+    rows, values, _ = bundle.model.history(asker.user, asker.time)
     return _titled(bundle, rows).with_columns(pl.Series(bundle.rules.outcome, values))
 
 

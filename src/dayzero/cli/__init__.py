@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from dayzero.cli import commands, live
+from dayzero.cli import commands, live, surfaces
 from dayzero.errors import DayzeroError
 
 app = Typer(
@@ -16,6 +16,8 @@ app = Typer(
 )
 for name in ("demo", "fit", "evaluate", "tune", "predict", "recommend", "explain", "inspect"):
     app.command()(getattr(commands, name))
+app.command()(surfaces.similar)
+app.command()(surfaces.audience)
 app.command("import")(live.import_)
 app.command()(live.serve)
 

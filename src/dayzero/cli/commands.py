@@ -29,7 +29,7 @@ from dayzero.cli.options import (
     running,
     with_fit_options,
 )
-from dayzero.errors import import_extra
+from dayzero.errors import InputError, import_extra
 
 if TYPE_CHECKING:
     import polars as pl
@@ -132,16 +132,20 @@ def predict(
 ) -> None:
     """Score pairs of a user and an item."""
     check_writable(output, inputs=[model, events, items, users])
-    recommender = _load(model, items, users)
+    recommender = load_with(model, items, users)
     blocks = recommender.predict_all(
         pairs, events=events, distribution=distribution, keep_events=True, temp_dir=temp_dir
     )
-    _write(blocks, output)
+    write_blocks(blocks, output)
 
 
 def recommend(
     model: Model,
     user: Annotated[list[str] | None, Option(metavar="ID", help="Repeat for several. Default: every user.")] = None,
+    visitor: Annotated[bool, Option("--visitor", help="One list, for no user. Alone: what is trending.")] = False,
+    history: Annotated[
+        list[str] | None, Option(metavar="ID", help="An item just liked; repeat, oldest first. No user: a visitor's.")
+    ] = None,
     k: Annotated[int, Option("-k", min=1, help="Items for each user.")] = 10,
     items: NewItems = None,
     users: NewUsers = None,
@@ -160,12 +164,17 @@ def recommend(
 ) -> None:
     """List each user's best items."""
     check_writable(output, inputs=[model, events, items, users])
-    recommender = _load(model, items, users)
+    recommender = load_with(model, items, users)
     if events:
         recommender.catch_up(events)
+    if visitor and user:
+        raise InputError("Give --user or --visitor, not both.")
+    if not user and (visitor or history):
+        user = [""]
     blocks = recommender.recommend_all(
         user or None,
         k,
+        history=history,
         context=key_values(context, "--context"),
         at=at,
         repeats=repeats,
@@ -175,7 +184,7 @@ def recommend(
     )
     if output and not user:
         blocks = _with_progress(blocks, recommender.describe()["known_users"])
-    _write(blocks, output)
+    write_blocks(blocks, output)
 
 
 def explain(
@@ -189,9 +198,9 @@ def explain(
 ) -> None:
     """Say which past likes, skips and other signals moved a score."""
     check_writable(output, inputs=[model, items])
-    recommender = _load(model, items, None)
+    recommender = load_with(model, items, None)
     reasons = recommender.explain(user, item, context=key_values(context, "--context"), at=at)
-    _write([reasons], output)
+    write_blocks([reasons], output)
 
 
 def inspect(model: Model, as_json: AsJson = False) -> None:
@@ -202,7 +211,7 @@ def inspect(model: Model, as_json: AsJson = False) -> None:
     _show(description if as_json else description_table(description))
 
 
-def _load(model: Path, items: str | None, users: str | None) -> "dz.Recommender":
+def load_with(model: Path, items: str | None, users: str | None) -> "dz.Recommender":
     recommender = dz.load(model)
     if items:
         recommender.add_items(items)
@@ -222,7 +231,7 @@ def _with_progress(blocks: "Iterable[pl.DataFrame]", users: int) -> "Iterator[pl
             yield block
 
 
-def _write(blocks: "Iterable[pl.DataFrame]", path: Path | None) -> None:
+def write_blocks(blocks: "Iterable[pl.DataFrame]", path: Path | None) -> None:
     from dayzero.data.output import write_csv, write_table
 
     if path:

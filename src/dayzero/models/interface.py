@@ -1,5 +1,6 @@
 """What every model offers. A model speaks in row numbers and arrays; ids and tables stop at the catalogue."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from dayzero.base.arrays import Array, Floats, Metadata, Packed, Rows, Times
@@ -11,6 +12,8 @@ class Reason(NamedTuple):
     item: int
     """The row of the past item that it is about, or 0."""
     effect: float
+    is_general: bool = False
+    """Whether it holds for any item, and so does not say why this one beat the others."""
 
 
 class Allowed(Protocol):
@@ -35,6 +38,16 @@ class Scorer(Protocol):
 
     def score(self, items: Rows) -> Floats:
         """An item's score never depends on the other items."""
+
+
+class Audience(Protocol):
+    """A model's view of one item at one moment. It writes nothing to State."""
+
+    def retrieve(self, count: int) -> Iterator[int]:
+        """Every user, the most promising first by a cheap guess. About `count` of them will be read."""
+
+    def score(self, users: Rows) -> Floats:
+        """How likely each user is to come back soon and take to the item."""
 
 
 class Model(Protocol):
@@ -67,6 +80,12 @@ class Model(Protocol):
     def scorer(self, query: Query) -> Scorer:
         """For ranking many items for one user. It is valid until State next changes."""
 
+    def related(self, query: Query) -> Scorer:
+        """For ranking items by how well they go with those of `query.history`, which have no order."""
+
+    def audience(self, query: Query, item: int) -> Audience:
+        """For ranking users for one item, at the query's moment and in its context."""
+
     def score(self, queries: Queries) -> Floats:
         """Score pairs of a user and an item."""
 
@@ -79,8 +98,8 @@ class Model(Protocol):
     def embed(self, rows: Rows) -> Floats:
         """A vector for each item, of width 0 if the model has none."""
 
-    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
-        """The items that stand for a user's past, and the user's label or rating for each."""
+    def history(self, user: int, time: int) -> tuple[Rows, Floats, Times]:
+        """The items that stand for a user's past, with each one's label or rating, and its time or `NEVER`."""
 
     def describe(self) -> Metadata:
         """Its settings, and how its training went."""

@@ -16,7 +16,7 @@ from dayzero.server.list_rules import take_rules
 from dayzero.server.service import Service
 
 _PREFIX = "/v1"
-_SLOW_FIELDS = frozenset([*schemas.RulesBody.__annotations__, "show"])
+_SLOW_FIELDS = frozenset([*schemas.RulesBody.__annotations__, "show", "history"])
 _NEVER_CONTEXT = schemas.EventRow.__annotations__.keys() - {"time", "type"}
 
 
@@ -83,20 +83,40 @@ def read_routes(service: Service) -> APIRouter:
     def recommend(body: schemas.RecommendBody) -> Response:
         """The best items on offer that the user has not seen."""
         recommender = service.current
-        options: dict[str, Any] = dict(body)
+        options: dict[str, Any] = {"user": None, **body}
         rules = take_rules(options)
         with_titles = options.pop("titles", False)
         found = recommender.recommend(**options, **rules)
         if with_titles:
-            titles = recommender.titles(found["item"])
-            found = found.with_columns(title=pl.Series(titles, dtype=pl.String))
+            found = _with_titles(recommender, found)
         if found.is_empty() and (hints := recommender.filter_hints(rules.get("where", {}))):
             return _reply(recommender.version, "results", found, hints=hints)
         return _reply(recommender.version, "results", found)
 
+    @api.post("/similar", response_model=schemas.ResultsReply)
+    def similar(body: schemas.SimilarBody) -> Response:
+        """The items on offer that go with an item or a basket. A basket's unknown items are passed over, and named."""
+        if ("item" in body) == ("items" in body):
+            raise InputError('Give either "item", or a basket as "items".')
+        recommender = service.current
+        options: dict[str, Any] = dict(body)
+        rules = take_rules(options)
+        with_titles = options.pop("titles", False)
+        basket = options.pop("items") if "items" in body else [options.pop("item")]
+        found = recommender.similar(basket, **options, **rules)
+        if with_titles:
+            found = _with_titles(recommender, found)
+        return _reply(recommender.version, "results", found, unknown_items=recommender.unknown(basket))
+
+    @api.post("/audience", response_model=schemas.AudienceReply)
+    def audience(body: schemas.AudienceBody) -> Response:
+        """The users who are likeliest to come back soon and take to an item."""
+        recommender = service.current
+        return _reply(recommender.version, "results", recommender.audience(**body))
+
     @api.post("/explain", response_model=schemas.ReasonsReply)
     def explain(body: schemas.ExplainBody) -> Response:
-        """What moved a score, largest first."""
+        """The reasons for an item, then those against it, then what holds for any item."""
         recommender = service.current
         return _reply(recommender.version, "reasons", recommender.explain(**body))
 
@@ -127,8 +147,12 @@ def _with_context_columns(
     return [{**(row.get("context") or {}), **row, "context": None} for row in rows]
 
 
+def _with_titles(recommender: DurableRecommender, found: pl.DataFrame) -> pl.DataFrame:
+    return found.with_columns(title=pl.Series(recommender.titles(found["item"]), dtype=pl.String))
+
+
 def _ranked(recommender: DurableRecommender, body: schemas.RankBody) -> Response:
-    options: dict[str, Any] = dict(body)
+    options: dict[str, Any] = {"user": None, **body}
     rules = take_rules(options)
     found = recommender.rank(**options, **rules)
     return _reply(recommender.version, "results", found, unknown_items=recommender.unknown(body["items"]))

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NotRequired, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field, StrictFloat, StrictInt, StrictStr, with_config
 from typing_extensions import TypedDict
 
+from dayzero.bundle.answers import MOST_GIVEN
 from dayzero.ranking import rules
 from dayzero.server import limits, rows
 
@@ -16,6 +17,7 @@ _Batch = Annotated[list[_Element], Field(max_length=limits.BATCH, fail_fast=True
 
 Id = Annotated[_Name | Annotated[int, _64_BITS], Field(union_mode="left_to_right")]
 IdList = Annotated[list[Id], Field(max_length=limits.CANDIDATES, fail_fast=True)]
+GivenItems = Annotated[list[Id], Field(max_length=MOST_GIVEN, fail_fast=True)]
 Time = Annotated[
     _Name | Annotated[StrictInt, _64_BITS] | StrictFloat,
     Field(description="ISO 8601 (UTC if it has no zone), or Unix time"),
@@ -83,9 +85,14 @@ class EventsBody(TypedDict):
 
 @_strict
 class QueryBody(TypedDict):
-    user: Id
     context: NotRequired[Row | None]
     at: NotRequired[Time | None]
+
+
+@_strict
+class VisitBody(QueryBody):
+    user: NotRequired[Annotated[Id | None, Field(description="Absent for a visitor")]]
+    history: NotRequired[Annotated[GivenItems | None, Field(description="Just liked, oldest first. It is not stored")]]
 
 
 @_strict
@@ -113,13 +120,13 @@ class PageBody(TypedDict, total=False):
 
 
 @_strict
-class RankBody(QueryBody, RulesBody, PageBody):
+class RankBody(VisitBody, RulesBody, PageBody):
     items: IdList
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.CANDIDATES)] | None]
 
 
 @_strict
-class RecommendBody(QueryBody, RulesBody, PageBody):
+class RecommendBody(VisitBody, RulesBody, PageBody):
     k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
     repeats: NotRequired[Annotated[bool, Field(description="Items that the user has had may come back")]]
     explore: NotRequired[Annotated[float, Field(ge=0, le=1)]]
@@ -127,7 +134,22 @@ class RecommendBody(QueryBody, RulesBody, PageBody):
 
 
 @_strict
+class SimilarBody(QueryBody, RulesBody):
+    item: NotRequired[Id]
+    items: NotRequired[Annotated[GivenItems, Field(description="A basket, in place of item")]]
+    k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
+    titles: NotRequired[bool]
+
+
+@_strict
+class AudienceBody(QueryBody):
+    item: Id
+    k: NotRequired[Annotated[int, Field(ge=0, le=limits.RESULTS)]]
+
+
+@_strict
 class ExplainBody(QueryBody):
+    user: Id
     item: Id
 
 
@@ -153,6 +175,16 @@ class ResultsReply(TypedDict):
     results: list[ResultRow]
     unknown_items: NotRequired[list[str]]
     hints: NotRequired[list[str]]
+
+
+class AudienceRow(TypedDict):
+    user: str
+    score: float
+
+
+class AudienceReply(TypedDict):
+    model: str
+    results: list[AudienceRow]
 
 
 class ReasonRow(TypedDict):

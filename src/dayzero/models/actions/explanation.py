@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from dayzero.base.log import NO_ROWS
-from dayzero.base.units import DAY, HOUR, MINUTE, NEVER, SECOND
+from dayzero.base.units import NEVER
 from dayzero.models import neighbours
 from dayzero.models.actions.scorer import ActionScorer
 from dayzero.models.actions.state.features import PAIR_FEATURES
 from dayzero.models.actions.state.tables import CONTENT_KINDS
 from dayzero.models.interface import Reason
+from dayzero.models.wording import ago, counted
 
-_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
 _SHARED = {"text": "words", "tags": "tags", "category": "a category", "number": "a range of values"}
 
 _Fact = tuple[str, int]
@@ -41,7 +41,7 @@ def _popularity(scorer: ActionScorer, item: int) -> _Fact:
     record = scorer.tables.items[item]
     if not record["serial"]:
         return "nobody has chosen it yet", 0
-    return f"chosen {_count(record['events'], 'time')}, last {_ago(scorer, record['last'])}", 0
+    return f"chosen {counted(record['events'], 'time')}, last {_ago(scorer, record['last'])}", 0
 
 
 def _age(scorer: ActionScorer, item: int) -> _Fact:
@@ -84,7 +84,7 @@ def _content(scorer: ActionScorer, item: int) -> _Fact:
 def _repeat(scorer: ActionScorer, item: int) -> _Fact:
     for past in scorer.profile.history:
         if past["item"] == item:
-            return f"this user had it {_count(past['count'], 'time')}, last {_ago(scorer, past['time'])}", 0
+            return f"this user had it {counted(past['count'], 'time')}, last {_ago(scorer, past['time'])}", 0
     return "not among this user's latest items", 0
 
 
@@ -103,13 +103,5 @@ _PARTS: dict[tuple[str, ...], Callable[[ActionScorer, int], _Fact]] = {
 """The features whose names start so, and what to say of them."""
 
 
-def _count(number: float, noun: str) -> str:
-    return f"{int(number):,} {noun}{'' if int(number) == 1 else 's'}"
-
-
 def _ago(scorer: ActionScorer, time: int) -> str:
-    elapsed = scorer.query.time - time
-    for unit, length in _UNITS.items():
-        if elapsed >= length:
-            return f"{_count(elapsed // length, unit)} ago"
-    return "just now"
+    return ago(scorer.query.time - time)

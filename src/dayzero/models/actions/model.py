@@ -7,12 +7,14 @@ import numpy as np
 
 from dayzero.base.arrays import Arrays, Floats, Metadata, Packed, Rows, Times, prefixed, under
 from dayzero.base.log import Log, Queries, Query, Tokens
+from dayzero.models.actions.audience import audience
 from dayzero.models.actions.explanation import reasons
 from dayzero.models.actions.ranker import Ranker
+from dayzero.models.actions.related import RelatedScorer
 from dayzero.models.actions.scorer import ActionScorer
 from dayzero.models.actions.settings import ActionSettings
 from dayzero.models.actions.state.state import State
-from dayzero.models.interface import Reason
+from dayzero.models.interface import Audience, Reason
 from dayzero.models.replay import replayed_scores
 
 
@@ -52,6 +54,12 @@ class ActionModel:
     def scorer(self, query: Query) -> ActionScorer:
         return ActionScorer(self.state, self.ranker, query)
 
+    def related(self, query: Query) -> RelatedScorer:
+        return RelatedScorer(self.state, self.ranker, query)
+
+    def audience(self, query: Query, item: int) -> Audience:
+        return audience(self.state, self.ranker, query, item)
+
     def score(self, queries: Queries) -> Floats:
         """Pairs that share a user, a moment and a context share the work of reading the user's profile."""
         if len(queries.user) < len(queries.item):
@@ -75,11 +83,11 @@ class ActionModel:
         tables = self.state.tables
         return tables.factors["target"][tables.items["warm_row"][rows]]
 
-    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+    def history(self, user: int, time: int) -> tuple[Rows, Floats, Times]:
         tables = self.state.tables
         past = tables.history[user]
         past = past[past["item"] != 0]
-        return past["item"], (tables.types["weight"][past["type"]] >= 0).astype(np.float32)
+        return past["item"], (tables.types["weight"][past["type"]] >= 0).astype(np.float32), past["time"]
 
     def describe(self) -> Metadata:
         return {

@@ -18,6 +18,7 @@ _PLACES_PER_DEPTH = 40
 _FEWEST_CANDIDATES = 30
 _CANDIDATES_PER_PLACE = 2
 _DEEPER = 6
+_LARGE = 100_000  # items: past this, a deeper search costs less than a pass over the catalogue
 _SCORED_WHOLE = 1000  # allowed items
 _CHUNK = 4096  # items whose activations fit in a core's cache
 
@@ -36,9 +37,11 @@ class ActionScorer:
     def retrieve(self, allowed: Allowed, k: int) -> Rows:
         k = min(k, len(self.tables.items))
         depth = k // _PLACES_PER_DEPTH + 1
-        found = self._allowed_candidates(allowed, depth)
-        if len(found) >= max(_CANDIDATES_PER_PLACE * k, _FEWEST_CANDIDATES):
-            return found
+        is_large = len(self.tables.items) > _LARGE
+        for tried in (depth, depth * _DEEPER) if is_large else (depth,):
+            found = self._allowed_candidates(allowed, tried)
+            if len(found) >= max(_CANDIDATES_PER_PLACE * k, _FEWEST_CANDIDATES):
+                return found
         # A narrow filter or a small catalogue. Only now does the cost follow the catalogue's size.
         rows = np.flatnonzero(allowed.mask()).astype(np.int32)
         if len(rows) <= _SCORED_WHOLE + k:

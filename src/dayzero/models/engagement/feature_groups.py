@@ -15,6 +15,8 @@ class FeatureGroup(NamedTuple):
     """Of its features' names."""
     terms: Mapping[str, tuple[str, ...]]
     """Each of its features that is also a term of some logits, with those logits."""
+    is_general: bool = False
+    """Whether it is the same for any item."""
 
 
 def _affinities(reason: str, *groups: str) -> FeatureGroup:
@@ -27,9 +29,10 @@ FEATURE_GROUPS = {
         "how readily this user likes things, lately and overall",
         ("user_",),
         {"user_bias": _LOGITS},
+        is_general=True,
     ),
     "item": FeatureGroup("the item's age and how it has fared", ("item_",), {"item_bias": _LOGITS}),
-    "exposure": FeatureGroup("the sort of items that this user usually meets", ("exposure_",), {}),
+    "exposure": FeatureGroup("the sort of items that this user usually meets", ("exposure_",), {}, is_general=True),
     "factors": FeatureGroup(
         "what users with similar tastes made of the item",
         ("factors_",),
@@ -51,17 +54,30 @@ FEATURE_GROUPS = {
         "minhash_10",
         "repeat",
     ),
-    "context": _affinities("this user's past reactions in the same context", "context"),
+    "context": _affinities("this user's past reactions in the same context", "context")._replace(is_general=True),
 }
+
+ITEM_AGE = FeatureGroup("the item's age", ("item_age", "item_since_", "item_gap"), {})
+ITEM_RECORD = FeatureGroup(
+    "how the item has fared",
+    ("item_rate", "item_count", "item_trend", "item_surprise", "item_bias", "item_variance"),
+    {"item_bias": _LOGITS},
+)
+_CONTENT = FeatureGroup(
+    "how items with the same words and attributes have fared with everyone", ("token_logit",), {"token_logit": _LOGITS}
+)
+REASON_GROUPS = (ITEM_AGE, ITEM_RECORD, _CONTENT, *(group for name, group in FEATURE_GROUPS.items() if name != "item"))
+"""An item's age and its record are told apart, as they often pull opposite ways."""
 
 
 def leave_out(group: FeatureGroup, names: FeatureNames, features: StateFeatures, blank: StateFeatures) -> None:
-    """Make a group's features those of `blank`, which are a stranger's for an unknown item."""
+    """Make a group's features those of `blank`."""
     columns = _by_name(names, features)
+    neutrals = _by_name(names, blank)
     for term, logits in group.terms.items():
         for logit in columns.keys() & logits:
-            columns[logit] -= columns[term]
-    for name, neutral in _by_name(names, blank).items():
+            columns[logit] -= columns[term] - neutrals[term]
+    for name, neutral in neutrals.items():
         if name.startswith(group.prefixes):
             columns[name][:] = neutral
 

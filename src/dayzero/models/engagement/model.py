@@ -1,6 +1,7 @@
 """An engagement model in use: a predictor, State, and the vector F(t) of every item."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -9,18 +10,25 @@ from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, T
 from dayzero.base.kernels import kernel
 from dayzero.base.log import Log, Queries, Query, Tokens
 from dayzero.base.logistic import sigmoid
+from dayzero.base.units import NEVER
+from dayzero.models.audience import WeightedAudience, highest, pairs_with, return_chance
 from dayzero.models.engagement import explanation
 from dayzero.models.engagement.config import HeadInputs, ModelConfig
+from dayzero.models.engagement.facts import Facts
 from dayzero.models.engagement.network.network import Network
+from dayzero.models.engagement.scorer import ShortlistScorer
 from dayzero.models.engagement.settings import EngagementSettings
-from dayzero.models.engagement.shortlist import Shortlist, is_worth_it
+from dayzero.models.engagement.shortlist import OfItems, Shortlist, is_worth_it
+from dayzero.models.engagement.state import online_factors
 from dayzero.models.engagement.state.features import StateFeatures
 from dayzero.models.engagement.state.state import State
-from dayzero.models.exhaustive import ExhaustiveScorer
-from dayzero.models.interface import Allowed, Reason, Scorer
+from dayzero.models.engagement.state.visit import Visit
+from dayzero.models.interface import Audience, Reason, Scorer
 from dayzero.models.neural.bags import Bag
+from dayzero.models.similarity import ItemTokens, Similarity, directions, trusted_directions
 
 _ROWS_AT_ONCE = 4096  # their activations fit in a core's cache
+_TYPICAL = 100  # of the items shown last stand for a typical candidate
 
 
 class Predictor(Protocol):
@@ -97,7 +105,7 @@ class EngagementModel:
         self._user_tokens.weight[user] = 0
 
     def score(self, queries: Queries) -> Floats:
-        return _probabilities(self._fitted.base_logit, self._read_logits(queries))
+        return _probabilities(self._fitted.base_logit, self._read_logits(queries, self.state))
 
     def replay(self, log: Log, queries: Queries) -> Floats:
         scores = np.zeros(len(queries.item), np.float32)
@@ -107,13 +115,13 @@ class EngagementModel:
         self._shortlist.touch(log.item)
         return scores
 
-    def _read_logits(self, queries: Queries) -> Floats:
+    def _read_logits(self, queries: Queries, state: State | Visit) -> Floats:
         size = len(queries.item)
         if size <= _ROWS_AT_ONCE:
-            return self._logits(queries, self.state.read(queries))
+            return self._logits(queries, state.read(queries))
         starts = range(0, size, _ROWS_AT_ONCE)
         parts = (queries.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
-        return np.concatenate([self._read_logits(part) for part in parts])
+        return np.concatenate([self._read_logits(part, state) for part in parts])
 
     def _logits(self, queries: Queries, features: StateFeatures) -> Floats:
         user_tokens = self._user_tokens.take(queries.user)
@@ -122,44 +130,70 @@ class EngagementModel:
         return self.state.with_context(logits, queries.context)
 
     def scorer(self, query: Query) -> Scorer:
-        return _ShortlistScorer(self, query)
+        state = Visit(self.state, query) if query.history.any() else self.state
+        return ShortlistScorer(
+            search=partial(self._search, query.time),
+            logits=lambda rows: self._read_logits(query.pairs(rows), state),
+            link=partial(_probabilities, self._fitted.base_logit),
+        )
 
-    def retrieve(self, query: Query, allowed: Array, k: int) -> Rows:
+    def related(self, query: Query) -> Scorer:
+        """By the learners' tokens and factors or, where there are none, by F(t)."""
+        tables = self.state.tables
+
+        def factors(rows: Rows) -> Floats:
+            events = tables.item_counts["total"][rows].sum(axis=1)
+            return trusted_directions(online_factors.free_factors(tables.item_factors, rows), events)
+
+        if "learners" in self.state.parts:
+            tokens = ItemTokens(tables.item_tokens["key"], tables.item_tokens["value"])
+            similarity = Similarity(query.history, tokens, factors)
+        else:
+            no_tokens = ItemTokens.none(self._items)
+            similarity = Similarity(query.history, no_tokens, lambda rows: directions(self._vectors[rows]))
+        return ShortlistScorer(partial(self._search, query.time), similarity)
+
+    def _search(self, time: int, allowed: Array, k: int, logits: OfItems) -> Rows:
         """The best k of a large catalogue, or all of a small one."""
         tells_items_apart = self._vectors.shape[1] or self.state.features.pair
         if not (tells_items_apart and is_worth_it(allowed, k)):
             return np.flatnonzero(allowed).astype(np.int32)
 
         def describe(rows: Rows) -> Floats:
-            return np.hstack([self._vectors[rows], self.state.describe_items(rows, query.time)])
-
-        def logits(rows: Rows) -> Floats:
-            return self._read_logits(query.pairs(rows))
+            return np.hstack([self._vectors[rows], self.state.describe_items(rows, time)])
 
         return self._shortlist.search(allowed, k, describe, logits)
+
+    def audience(self, query: Query, item: int) -> Audience:
+        chances = return_chance(self.state.coming_events(self._users))
+        return WeightedAudience(chances, lambda users: self.score(pairs_with(query, item, users)))
 
     def explain(self, query: Queries) -> list[Reason]:
         def logit(features: StateFeatures) -> float:
             return float(self._logits(query, features)[0] + self._fitted.base_logit)
 
         features = self.state.read(query)
+        item = int(query.item[0])
+        history = features.history[0]
         if isinstance(self.predictor, Network) and explanation.is_additive(self.predictor):
-            item = query.item[0]
-            history = features.history[0]
-            whole = logit(features)
-            return explanation.additive_terms(self.predictor, self._vectors, item, history, whole)
+            return explanation.additive_terms(self.predictor, self._vectors, item, history, logit(features))
         nobody = np.zeros(1, np.int32)
-        blank = self.state.read(query._replace(user=nobody, item=nobody))
-        return explanation.by_removal(logit, self.state.features, features, blank)
+        latest = highest(self.state.tables.item_counts["last"][: self._items], _TYPICAL)
+        baselines = explanation.Baselines(
+            stranger=self.state.read(query._replace(user=nobody, item=nobody)),
+            candidates=self.state.read(query._replace(item=latest)),
+        )
+        facts = Facts(self.state.tables, int(query.user[0]), item, int(query.time[0]), history)
+        return explanation.by_removal(logit, self.state.features, features, baselines, facts)
 
     def embed(self, rows: Rows) -> Floats:
         return self._vectors[rows]
 
-    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+    def history(self, user: int, time: int) -> tuple[Rows, Floats, Times]:
         asker = Query(user, time, Tokens.blank(1)).pairs(np.zeros(1, np.int32))
         history = self.state.read(asker).history[0]
         labels, slots = np.nonzero(history)
-        return history[labels, slots], labels.astype(np.float32)
+        return history[labels, slots], labels.astype(np.float32), np.full(len(labels), NEVER)
 
     def describe(self) -> Metadata:
         described = {
@@ -204,13 +238,6 @@ class EngagementModel:
             arrays["item_vectors"],
             Bag(arrays["user_token_index"], arrays["user_token_weight"]),
         )
-
-
-class _ShortlistScorer(ExhaustiveScorer):
-    _model: EngagementModel
-
-    def retrieve(self, allowed: Allowed, k: int) -> Rows:
-        return self._model.retrieve(self._query, allowed.mask(), k)
 
 
 @kernel

@@ -21,6 +21,7 @@ from dayzero.models.ratings.table import (
 
 PART_SIZE = 2**16
 """About how many pairs and ratings are worked on at a time."""
+_LATEST = 8  # of a user's ratings say how active they are
 
 
 class HistoryEntries(NamedTuple):
@@ -50,6 +51,29 @@ class RatingHistory:
     def of(cls, ratings: RatingTable, contest: bool) -> Self:
         entries = HistoryEntries(ratings.item, ratings.time, ratings.value, ratings.value.copy())
         return cls(ratings.start, entries, contest)
+
+    def of_one(self, user: int) -> "RatingHistory":
+        """A copy of one user's ratings, in row 0."""
+        _, entries = self.read(np.array([user], np.int32))
+        return RatingHistory(np.array([0, len(entries.item)]), entries, self._contest)
+
+    def coming_ratings(self) -> Array:
+        """About how many ratings each user will give in the next hundredth of the log's span.
+
+        A rating promises more of them the newer it is, as of the newest.
+        """
+        raters = np.flatnonzero(self._counts)
+        coming = np.zeros(len(self._counts))
+        if not len(raters):
+            return coming
+        times = self._entries.time
+        ends = self._first + self._counts
+        newest = times[ends[raters] - 1].max()
+        horizon = (newest - times[self._first[raters]].min()) / 100 + 1
+        for back in range(1, _LATEST + 1):
+            raters = raters[self._counts[raters] >= back]
+            coming[raters] += horizon / (newest - times[ends[raters] - back] + horizon) / _LATEST
+        return coming
 
     def resize(self, users: int) -> None:
         self._first = grown(self._first, users)

@@ -1,5 +1,7 @@
 """The rating model: a fitted ensemble, and the ratings and features that it reads."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -20,16 +22,20 @@ from dayzero.base.arrays import (
     under,
 )
 from dayzero.base.log import Log, Queries, Query, Tokens
+from dayzero.models.audience import WeightedAudience, pairs_with, return_chance
 from dayzero.models.inputs import TrainingInputs
-from dayzero.models.interface import Reason, Scorer
+from dayzero.models.interface import Audience, Reason, Scorer
+from dayzero.models.ratings import explanation
 from dayzero.models.ratings.ensemble import Ensemble
 from dayzero.models.ratings.fitting import fit_ensemble, rating_data
 from dayzero.models.ratings.history import RatingHistory
 from dayzero.models.ratings.item_bias_updates import ItemBiasUpdates
 from dayzero.models.ratings.member import RatingRequests
-from dayzero.models.ratings.scorer import RatingScorer
+from dayzero.models.ratings.scorer import RatingScorer, SimilarityScorer
 from dayzero.models.ratings.settings import RatingSettings
 from dayzero.models.replay import replayed_scores
+from dayzero.models.similarity import ItemTokens, Similarity, trusted_directions
+from dayzero.models.wording import counted
 from dayzero.runtime.job import Job
 
 
@@ -109,12 +115,39 @@ class RatingModel:
         self._updates.add(user_rows[user], entries, sign)
 
     def scorer(self, query: Query) -> Scorer:
-        def request_of(user: int) -> RatingRequests:
-            user_rows = np.array([user], np.int32)
-            time = np.array([query.time], np.int64)
-            return self._history.requests(user_rows, np.zeros(1, np.int32), time, self._tokens)
+        """The items of `query.history` count as given the highest rating, unless the user has rated them."""
+        requests = self._requests_with_likes(query) if query.history.any() else self._requests(query.user, query.time)
+        return RatingScorer(self._ensemble, self._updates, requests, partial(self._requests, 0, query.time))
 
-        return RatingScorer(self._ensemble, self._updates, request_of, query.user)
+    def _requests(self, user: int, time: int, copies: int = 1) -> RatingRequests:
+        users = np.arange(copies, dtype=np.int32)
+        return self._history.requests(np.full(copies, user, np.int32), users, np.full(copies, time), self._tokens)
+
+    def _requests_with_likes(self, query: Query) -> RatingRequests:
+        own = self._history.of_one(query.user)
+        rated, _, _ = self.history(query.user, query.time)
+        likes = query.history[(query.history != 0) & ~np.isin(query.history, rated)]
+        just_before = np.full(len(likes), max(query.time - 1, 0))
+        own.add(Log.plain(np.zeros_like(likes), likes, just_before, np.full(len(likes), self.levels[-1])))
+        first = np.zeros(1, np.int32)
+        requests = own.requests(first, first, np.array([query.time]), self._tokens)
+        return replace(requests, user_rows=np.array([query.user], np.int32))
+
+    def related(self, query: Query) -> Scorer:
+        def factors(rows: Rows) -> Floats:
+            return trusted_directions(self._factors(rows), self._updates.fitted_count[rows])
+
+        return SimilarityScorer(Similarity(query.history, ItemTokens(self._tokens.key, self._tokens.weight), factors))
+
+    def _factors(self, rows: Rows) -> Floats:
+        """Without the bias, which says how good an item is and not what it is like."""
+        return self.embed(rows)[:, 1:]
+
+    def audience(self, query: Query, item: int) -> Audience:
+        def place_on_scale(users: Rows) -> Floats:
+            return np.interp(self.score(pairs_with(query, item, users)), self.levels[[0, -1]], [0, 1])
+
+        return WeightedAudience(return_chance(self._history.coming_ratings()), place_on_scale)
 
     def score(self, queries: Queries) -> Floats:
         def for_unknown_user(places: Array) -> Floats:
@@ -154,12 +187,34 @@ class RatingModel:
             context=Tokens.blank(4),
         )
         neither, item_only, user_only, both = self.score(pairs).tolist()
+        past = self._past_ratings(query.query(0), int(item))
+        taste = both - item_only - user_only + neither - sum(reason.effect for reason in past)
+        raters = counted(self._updates.fitted_count[item] + self._updates.new_count[item], "rating")
+        own = counted(len(self.history(user, query.time[0])[0]), "rating")
         return [
-            Reason("the usual rating", 0, neither),
-            Reason("how this item is rated in general", 0, item_only - neither),
-            Reason("how this user rates in general", 0, user_only - neither),
-            Reason("how the item suits this user's taste", 0, both - item_only - user_only + neither),
+            Reason("the usual rating", 0, neither, is_general=True),
+            Reason(f"how this item is rated in general, from {raters}", 0, item_only - neither),
+            Reason(f"how this user rates in general, from {own}", 0, user_only - neither, is_general=True),
+            Reason(f"how the item suits {'the rest of ' if past else ''}this user's taste", 0, taste),
+            *past,
         ]
+
+    def _past_ratings(self, query: Query, item: int) -> list[Reason]:
+        items, ratings, _ = (newest_first[::-1] for newest_first in self.history(query.user, query.time))
+        if not len(items) or self._ensemble.factors is None:
+            return []
+
+        def predict(changed: Floats) -> Floats:
+            requests = self._requests(query.user, query.time, len(changed))
+            values = requests.history.value
+            values[~np.isnan(values)] = changed.ravel()
+            return self._ensemble.fold_in(requests).predict(requests.user, np.full(len(changed), item, np.int32))
+
+        factors = self._ensemble.factors
+        vectors = self.embed(np.append(items, np.int32(item)))
+        quality = factors.std * vectors[:-1, 0]
+        usual = self._ensemble.scale.clip(ratings.mean() + quality - quality.mean())
+        return explanation.past_ratings(items, ratings, usual, vectors[:, 1:], predict)
 
     def embed(self, rows: Rows) -> Floats:
         factors = self._ensemble.factors
@@ -167,10 +222,10 @@ class RatingModel:
             return np.zeros((len(rows), 0), np.float32)
         return factors.item_vectors(rows, self._tokens)
 
-    def history(self, user: int, time: int) -> tuple[Rows, Floats]:
+    def history(self, user: int, time: int) -> tuple[Rows, Floats, Times]:
         _, entries = self._history.read(np.array([user], np.int32))
         newest_first = np.flatnonzero(~np.isnan(entries.value))[::-1]
-        return entries.item[newest_first], entries.value[newest_first]
+        return entries.item[newest_first], entries.value[newest_first], entries.time[newest_first]
 
     def describe(self) -> Metadata:
         return self._ensemble.describe()

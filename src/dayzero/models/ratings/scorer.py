@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,26 +24,23 @@ class RatingScorer:
         self,
         ensemble: Ensemble,
         updates: ItemBiasUpdates,
-        request_of: Callable[[int], RatingRequests],
-        user: int,
+        user: RatingRequests,
+        unknown_user: Callable[[], RatingRequests],
     ) -> None:
-        """`request_of` gives a user's one request, at the moment of the query."""
+        """Each is one request, at the moment of the query."""
         self._ensemble = ensemble
         self._updates = updates
-        self._request_of = request_of
-        self._user = ensemble.fold_in(request_of(user))
+        self._unknown_user_request = unknown_user
+        self._user = ensemble.fold_in(user)
 
     @cached_property
     def _unknown_user(self) -> EnsemblePredictor:
-        return self._ensemble.fold_in(self._request_of(0))
+        return self._ensemble.fold_in(self._unknown_user_request())
 
     def retrieve(self, allowed: Allowed, k: int) -> Rows:
-        items = np.flatnonzero(allowed.mask()).astype(np.int32)
-        size = _SHORTLIST + _SHORTLIST_PER_PLACE * k
-        if self._user.factors is None or len(items) <= size:
-            return items
-        scores = self._scores(items, lambda ensemble: ensemble.factors or ensemble)
-        return np.sort(items[np.argpartition(scores, -size)[-size:]])
+        if self._user.factors is None:
+            return np.flatnonzero(allowed.mask()).astype(np.int32)
+        return _shortlist(allowed, k, lambda items: self._scores(items, lambda ensemble: ensemble.factors or ensemble))
 
     def score(self, items: Rows) -> Floats:
         return self._ensemble.scale.clip(self._scores(items, lambda ensemble: ensemble))
@@ -52,6 +50,23 @@ class RatingScorer:
         scores = _predict(part(self._user), items)
         self._updates.apply(scores, items, lambda moved: _predict(part(self._unknown_user), items[moved]))
         return scores
+
+
+class SimilarityScorer(NamedTuple):
+    """Implements `Scorer`."""
+
+    score: Callable[[Rows], Floats]
+
+    def retrieve(self, allowed: Allowed, k: int) -> Rows:
+        return _shortlist(allowed, k, self.score)
+
+
+def _shortlist(allowed: Allowed, k: int, guess: Callable[[Rows], Floats]) -> Rows:
+    items = np.flatnonzero(allowed.mask()).astype(np.int32)
+    size = _SHORTLIST + _SHORTLIST_PER_PLACE * k
+    if len(items) <= size:
+        return items
+    return np.sort(items[np.argpartition(guess(items), -size)[-size:]])
 
 
 def _predict(predictor: RatingPredictor, items: Rows) -> Floats:

@@ -9,6 +9,7 @@ from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, T
 from dayzero.base.log import Log, Queries, Query, Tokens
 from dayzero.base.units import NEVER
 from dayzero.models.engagement.state import contexts, fold, item_tokens, learners, online_factors, packing
+from dayzero.models.engagement.state.counts import LIKE, SKIP
 from dayzero.models.engagement.state.features import (
     ALL_FEATURES,
     ITEM_COUNTS,
@@ -29,6 +30,8 @@ _DESCRIPTIVE = {
     *(name for name in ITEM_COUNTS if name.startswith(("item_rate", "item_count"))),
 }
 _QUERIES_AT_ONCE = 16_384
+_SPAN = 30  # of the training log, in slow half-lives
+_HORIZON = 0.25  # the same
 
 _NO_ROWS = np.zeros(0, np.int32)
 _NO_TIMES = np.zeros(0, np.int64)
@@ -97,6 +100,20 @@ class State:
             columns.append(learners.token_factors(self.tables, rows, no_context))
             columns.append(online_factors.free_factors(self.tables.item_factors, rows))
         return np.hstack(columns)
+
+    def coming_events(self, users: int) -> Array:
+        """How many events each user would have in the next 1% or so of the training log's span.
+
+        It is as of the newest event, so that a pause in the log does not make everyone idle.
+        """
+        counts = self.tables.user_counts[:users]
+        last = counts["last"].copy()
+        half_lives = (last.max() - last) / self.tables.constants["half_lives"][0, 0]
+        slow = counts["decayed"][:, 0]
+        # A decayed count soon forgets a user who comes seldom, so their total counts too, and fades slowly.
+        total = counts["total"][:, SKIP] + counts["total"][:, LIKE]
+        lately = (slow[:, SKIP] + slow[:, LIKE]) * np.exp2(-half_lives)
+        return (lately + total / (_SPAN + half_lives**2)) * _HORIZON
 
     def resize(self, users: int, items: int) -> None:
         if users > len(self.tables.user_counts):
