@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from dayzero.api.loading import load
     from dayzero.api.recommender import Recommender
     from dayzero.data.simulator import simulate
+    from dayzero.evaluation.comparing import compare
     from dayzero.evaluation.evaluating import evaluate
     from dayzero.evaluation.report import Report
+    from dayzero.evaluation.retraining import retrain
     from dayzero.evaluation.tuning import tune
     from dayzero.store.seeding import import_log
 
@@ -27,10 +29,12 @@ __all__ = [
     "Report",
     "StoreError",
     "TrainingError",
+    "compare",
     "evaluate",
     "fit",
     "import_log",
     "load",
+    "retrain",
     "simulate",
     "tune",
 ]
@@ -40,10 +44,12 @@ _HOMES = {
     "DurableRecommender": "api.durable",
     "Recommender": "api.recommender",
     "Report": "evaluation.report",
+    "compare": "evaluation.comparing",
     "evaluate": "evaluation.evaluating",
     "fit": "api.fitting",
     "import_log": "store.seeding",
     "load": "api.loading",
+    "retrain": "evaluation.retraining",
     "simulate": "data.simulator",
     "tune": "evaluation.tuning",
 }

@@ -26,12 +26,13 @@ def read_sources(
 
     With `whole_history`, a store alone is refused if it lacks what the model in service was fitted on.
     """
+    recipe = recipe or recipe_of(store, options)
+    merged = recipe.options_under(options) if recipe else options
     if store is not None:
-        recipe = recipe or recipe_of(store, options)
-        return read_with_store(store, events, items, users, options, recipe, temp or TempFolder(), whole_history)
+        return read_with_store(store, events, items, users, merged, temp or TempFolder(), options, whole_history)
     if events is None:
         raise InputError("Give a log of events, a --store, or both.")
-    return read_dataset(events, items, users, options, temp)
+    return read_dataset(events, items, users, merged, temp, options)
 
 
 def recipe_of(store: PathLike | None, options: DataOptions) -> Recipe | None:

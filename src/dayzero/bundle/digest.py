@@ -39,6 +39,10 @@ class EventKeys(NamedTuple):
         )
 
     @property
+    def user(self) -> Rows:
+        return (self.pair >> _ITEM_BITS).astype(np.int32)
+
+    @property
     def item(self) -> Rows:
         return (self.pair & _ITEM_MASK).astype(np.int32)
 

@@ -105,6 +105,14 @@ class ModelBundle:
         frame = events.frame
         return self.catalogue.users.find(frame["user"].to_list()), self.catalogue.items.find(frame["item"].to_list())
 
+    def has_seen(self, user: Rows, item: Rows) -> Array:
+        """Whether State has any event of each of these pairs."""
+        seen = np.zeros(len(user), bool)
+        order = np.argsort(user)
+        for places in filter(len, np.split(order, np.flatnonzero(np.diff(user[order])) + 1)):
+            seen[places] = self.catalogue.seen.among(int(user[places[0]]), item[places])
+        return seen & (item != 0)
+
     def note_origin(self, origin: Origin) -> None:
         """Take on what a store says about the items, and the record at which to go on following it."""
         rows = self.catalogue.items.find(list(origin.born))

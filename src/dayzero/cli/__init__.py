@@ -20,6 +20,8 @@ app.command()(surfaces.similar)
 app.command()(surfaces.audience)
 app.command("import")(live.import_)
 app.command()(live.serve)
+app.command()(live.compare)
+app.command()(live.retrain)
 
 
 def main() -> None:

@@ -16,11 +16,13 @@ from dayzero.cli.options import (
     AsJson,
     Device,
     Events,
+    Html,
     Log,
     Model,
     NewItems,
     NewUsers,
     RayAddress,
+    Slices,
     Store,
     TempDir,
     TestFrom,
@@ -87,8 +89,8 @@ def evaluate(
     test_from: TestFrom = None,
     test: Annotated[str | None, Option(metavar="FILE", help="Test on these rows instead.")] = None,
     predictions: Annotated[Path | None, Option(metavar="FILE", help="Write the first model's predictions.")] = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write a page with charts.")] = None,
-    slices: Annotated[bool, Option("--slices", help="Also print the main figure for each group of rows.")] = False,
+    html: Html = None,
+    slices: Slices = False,
     as_json: AsJson = False,
     temp_dir: TempDir = None,
     device: Device = "auto",
@@ -100,6 +102,10 @@ def evaluate(
         import_extra("matplotlib", "plot")  # before the work, not after it
     options |= {"predictions": predictions, "temp_dir": temp_dir, "device": device}
     report = dz.evaluate(events, store=store, models=model or ["auto"], test_from=test_from, test=test, **options)
+    show_report(report, html, slices, as_json)
+
+
+def show_report(report: "dz.Report", html: Path | None, slices: bool, as_json: bool) -> None:
     if html:
         report.save_html(html)
     _show(report.to_dict() if as_json else report.for_terminal(slices))

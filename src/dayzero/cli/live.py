@@ -5,11 +5,26 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import dayzero as dz
-from dayzero.cli.options import STORE_HELP, Log, Model, with_data_options
-from dayzero.errors import InputError
+from dayzero.base.files import check_writable
+from dayzero.cli.commands import show_report
+from dayzero.cli.options import (
+    STORE_HELP,
+    AsJson,
+    Device,
+    Html,
+    Log,
+    Model,
+    NewItems,
+    NewUsers,
+    Slices,
+    Store,
+    TempDir,
+    with_data_options,
+)
+from dayzero.errors import InputError, import_extra
 
 _SHORTEST_KEY = 16
 _SERVE_STORE_HELP = f"{STORE_HELP} Default: the one beside the model that it belongs with, or else MODEL.db."
@@ -21,6 +36,43 @@ def import_(
 ) -> None:
     """Seed a store from files. Events that were imported before are skipped."""
     print(json.dumps(dz.import_log(events, store=store, **options)))
+
+
+def compare(
+    models: Annotated[list[Path], Argument(help="Two or more model files. The first is the baseline.")],
+    events: Annotated[str | None, Option(metavar="FILE", help="A log that goes on past the models' newest.")] = None,
+    store: Store = None,
+    items: NewItems = None,
+    users: NewUsers = None,
+    html: Html = None,
+    slices: Slices = False,
+    as_json: AsJson = False,
+    temp_dir: TempDir = None,
+) -> None:
+    """Replay saved models on the events that none of them has learned."""
+    check_writable(html, inputs=[*models, events, store, items, users])
+    if html:
+        import_extra("matplotlib", "plot")
+    report = dz.compare(models, events=events, store=store, items=items, users=users, temp_dir=temp_dir)
+    show_report(report, html, slices, as_json)
+
+
+def retrain(
+    model: Model,
+    store: Annotated[str, Option(metavar="FILE_OR_URL", envvar="DAYZERO_STORE", help=STORE_HELP)],
+    events: Annotated[str | None, Argument(help="The history, if the store lacks it.")] = None,
+    items: Annotated[str | None, Option(metavar="FILE", help="The items, if the store lacks them.")] = None,
+    users: Annotated[str | None, Option(metavar="FILE", help="The users, if the store lacks them.")] = None,
+    as_json: AsJson = False,
+    temp_dir: TempDir = None,
+    device: Device = "auto",
+) -> None:
+    """Refit a model as it was fitted, and replace its file if the new one is no worse. Keeps MODEL.previous."""
+    result = dz.retrain(model, store=store, events=events, items=items, users=users, temp_dir=temp_dir, device=device)
+    if as_json:
+        print(json.dumps(result._asdict() | {"report": result.report and result.report.to_dict()}, indent=2))
+    else:
+        print(result.message)
 
 
 def serve(
@@ -35,12 +87,13 @@ def serve(
     ] = None,
     expire_after: Annotated[str | None, Option(metavar="DURATION", help="Stop offering items older than this.")] = None,
     snapshot_every: Annotated[int, Option(min=1, metavar="RECORDS", help="The most that a restart replays.")] = 500_000,
+    retrain_every: Annotated[str | None, Option(metavar="DURATION", help="Run `dayzero retrain` this often.")] = None,
 ) -> None:
     """Serve a model over HTTP, with a durable log. Replace the model file to swap in a new one."""
     from dayzero.server.serving import serve
 
     settings = {"label_window": label_window, "expire_after": expire_after, "snapshot_every": snapshot_every}
-    serve(model, store or None, host, port, _api_key(api_key_file), settings)
+    serve(model, store or None, host, port, _api_key(api_key_file), settings, retrain_every)
 
 
 def _api_key(file: Path | None) -> str | None:

@@ -21,6 +21,8 @@ Model = Annotated[Path, Argument(help="A model file from `dayzero fit`.")]
 NewItems = Annotated[str | None, Option(metavar="FILE", help="Items to add first.")]
 NewUsers = Annotated[str | None, Option(metavar="FILE", help="Users' features to add first.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Write a page with charts.")]
+Slices = Annotated[bool, Option("--slices", help="Also print the main figure for each group of rows.")]
 TestFrom = Annotated[str | None, Option(metavar="TIME", help="Where the test starts. Default: the last fifth.")]
 
 

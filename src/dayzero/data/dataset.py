@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from dayzero.base.tasks import LogKind, log_kind
-from dayzero.data import rules
+from dayzero.data import rules, spool
 from dayzero.data.entities import Entities, read_entities
 from dayzero.data.events import Events
 from dayzero.data.options import DataOptions
@@ -56,6 +56,12 @@ class Dataset:
     def kind(self) -> LogKind:
         return log_kind(self.events.task, self.options.likes_only)
 
+    def with_skips(self) -> Events:
+        """All the rows that State folds, in no order."""
+        if not self.skips:
+            return self.events
+        return replace(self.events, rows=spool.joined([self.events.rows, self.skips.rows]))
+
     def known_before(self, cut: int) -> "Dataset":
         """With only the events and skips whose outcomes were known before a moment."""
         known = pl.col("known_at") < cut
@@ -63,8 +69,14 @@ class Dataset:
 
 
 def read_dataset(
-    events: Source, items: Source | None, users: Source | None, options: DataOptions, temp: TempFolder | None = None
+    events: Source,
+    items: Source | None,
+    users: Source | None,
+    options: DataOptions,
+    temp: TempFolder | None = None,
+    asked: DataOptions | None = None,
 ) -> Dataset:
+    """For `asked`, see `consistent`."""
     log = read_training_log(events, options, temp or TempFolder())
     item_table = read_entities(items, "item", log.options)
     user_table = read_entities(users, "user", log.options)
@@ -74,16 +86,20 @@ def read_dataset(
     check_overlap(log.events, item_table, "item")
     check_overlap(log.events, user_table, "user")
     data = Dataset(log.events, item_table, user_table, log.options, has_item_table=items is not None, notes=log.notes)
-    return consistent(data)
+    return consistent(data, asked)
 
 
-def consistent(data: Dataset) -> Dataset:
-    """Refuse options that cannot be about these tables, and set the skips of a log of actions apart."""
+def consistent(data: Dataset, asked: DataOptions | None = None) -> Dataset:
+    """Refuse options that cannot be about these tables, and set the skips of a log of actions apart.
+
+    If only some options were `asked` for, the rest are an earlier model's, and may name columns or types that are gone.
+    """
+    asked = asked or data.options
     if data.kind == "actions" and (skips := data.events.filter(pl.col("value") == 0)):
         data = replace(data, events=data.events.filter(pl.col("value") == 1), skips=skips)
     _check_kind_of_log(data)
-    _check_kinds(data)
-    _check_weights(data.events, data.options.weights)
+    _check_kinds(data, asked)
+    _check_weights(data.events, asked.weights)
     return data
 
 
@@ -96,9 +112,9 @@ def _check_kind_of_log(data: Dataset) -> None:
         raise InputError(f"--funnel is for a log with labels. {data.events.name} holds {data.kind}.")
 
 
-def _check_kinds(data: Dataset) -> None:
+def _check_kinds(data: Dataset, asked: DataOptions) -> None:
     features = [*data.items.features.frame.columns, *data.users.features.frame.columns, *data.options.context]
-    for name, kind in data.options.kinds.items():
+    for name, kind in asked.kinds.items():
         columns = [*features, *data.events.columns] if kind == "ignore" else features
         if not any(is_within(column, name) for column in columns):
             raise InputError(f'--kind names "{name}", which is not among the features: {", ".join(features)}.')

@@ -62,6 +62,12 @@ class Events:
     def filter(self, keep: pl.Expr) -> "Events":
         return self.mapped(lambda rows: rows.filter(keep))
 
+    def where(self, keep: Array) -> "Events":
+        """The rows that a mask marks."""
+        parts = (part.filter("keep").drop("keep") for part in spool.beside(self.rows, keep=keep))
+        rows = spool.gathered(parts, self.rows.temp) if isinstance(self.rows, spool.Spool) else next(parts)
+        return replace(self, rows=rows)
+
     def slice(self, start: int, stop: int) -> "Events":
         return replace(self, rows=self.frame[start:stop])
 

@@ -140,7 +140,7 @@ def _compare(
     predictions = measurements[first].predictions
     assert predictions is not None
     if output:
-        write_table(_beside_rows(parts.test, predictions), output)
+        write_table(beside_rows(parts.test, predictions), output)
     measured, positions = measured_rows(parts)
 
     metrics = _with_gains({name: each.metrics for name, each in measurements.items()})
@@ -151,9 +151,9 @@ def _compare(
         protocol=evaluator.protocol + unlisted_note,
         metrics={model: {name: Estimate.of(each) for name, each in own.items()} for model, own in metrics.items()},
         baselines=baselines,
-        slices=_stacked_slices(measurements),
-        calibration=_stacked({name: each.calibration for name, each in measurements.items()}),
-        predictions=pl.concat(_beside_rows(measured.test, predictions[positions])),
+        slices=stacked_slices(measurements),
+        calibration=stacked({name: each.calibration for name, each in measurements.items()}),
+        predictions=pl.concat(beside_rows(measured.test, predictions[positions])),
         data=prepared.summary | {"test_events_on_unlisted_items": unlisted},
         models=described,
         item_map=first_item_map,
@@ -176,18 +176,18 @@ def _unlisted_events(parts: Split) -> int:
     return len(parts.test.filter(~pl.col("item").is_in(parts.known.items.ids.implode())))
 
 
-def _stacked(by_model: dict[str, pl.DataFrame]) -> pl.DataFrame:
+def stacked(by_model: dict[str, pl.DataFrame]) -> pl.DataFrame:
     tables = [table.with_columns(model=pl.lit(model)) for model, table in by_model.items() if table.width]
     return pl.concat(tables) if tables else pl.DataFrame()
 
 
-def _stacked_slices(measurements: dict[str, Measurement]) -> pl.DataFrame:
+def stacked_slices(measurements: dict[str, Measurement]) -> pl.DataFrame:
     """The models of each group stand together."""
-    stacked = _stacked({name: each.slices.with_row_index() for name, each in measurements.items()})
-    return stacked.sort("index", maintain_order=True).select("by", "group", "rows", "model", *Estimate._fields)
+    rows = stacked({name: each.slices.with_row_index() for name, each in measurements.items()})
+    return rows.sort("index", maintain_order=True).select("by", "group", "rows", "model", *Estimate._fields)
 
 
-def _beside_rows(test: Events, predictions: Floats) -> Iterator[pl.DataFrame]:
+def beside_rows(test: Events, predictions: Floats) -> Iterator[pl.DataFrame]:
     time = pl.col("time") if test.has_times else pl.lit(None).alias("time")
     for part in spool.beside(test.rows, prediction=predictions):
         yield part.select("user", "item", time.cast(pl.Datetime("us")), "prediction")

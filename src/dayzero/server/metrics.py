@@ -42,6 +42,12 @@ class _ServiceCollector(Collector):
             swaps.add_metric([outcome], count)
         yield swaps
 
+        if retrainer := self._service.retrainer:
+            runs = CounterMetricFamily("dayzero_retrainings", "Runs of --retrain-every.", labels=["outcome"])
+            for outcome, count in retrainer.runs.items():
+                runs.add_metric([outcome], count)
+            yield runs
+
 
 def new_registry(service: Service) -> CollectorRegistry:
     registry = CollectorRegistry()

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import threading
 from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,16 @@ from dayzero.api.durable import DurableRecommender
 from dayzero.base.files import PathLike
 from dayzero.errors import DayzeroError, StoreError
 from dayzero.server.default_store import check_fitted_from, default_store
+from dayzero.server.retrainer import Retrainer
 
 logger = logging.getLogger(__name__)
 _WATCH_SECONDS = 0.5
 
 
 class Service:
-    def __init__(self, model: Path, store: PathLike | None, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, model: Path, store: PathLike | None, settings: dict[str, Any], retrain_every: timedelta | None = None
+    ) -> None:
         """With no store, it takes the one that the model belongs with."""
         self._path = model
         self._settings = settings
@@ -29,6 +33,7 @@ class Service:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="dayzero-swap", daemon=True)
         self._thread.start()
+        self.retrainer = Retrainer(model, self._store, retrain_every.total_seconds()) if retrain_every else None
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[DurableRecommender]:
@@ -40,6 +45,8 @@ class Service:
                 self.current.sync()
 
     def close(self) -> None:
+        if self.retrainer:
+            self.retrainer.close()
         self._closing.set()
         self._thread.join()
         self.current.close()

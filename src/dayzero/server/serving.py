@@ -11,9 +11,11 @@ import uvicorn
 from threadpoolctl import threadpool_limits
 
 from dayzero.base.files import PathLike
+from dayzero.base.settings import checked
 from dayzero.errors import InputError
 from dayzero.server.app import create_app
 from dayzero.server.guard import is_loopback
+from dayzero.server.retrainer import Schedule
 from dayzero.server.service import Service
 
 logger = logging.getLogger(__name__)
@@ -21,15 +23,22 @@ _SHUTDOWN_SECONDS = 30
 
 
 def serve(
-    model: Path, store: PathLike | None, host: str, port: int, api_key: str | None, settings: dict[str, Any]
+    model: Path,
+    store: PathLike | None,
+    host: str,
+    port: int,
+    api_key: str | None,
+    settings: dict[str, Any],
+    retrain_every: str | None = None,
 ) -> None:
+    schedule = checked(Schedule, {"retrain_every": retrain_every})
     if not api_key and not is_loopback(host):
         raise InputError(
             f"{host} can be reached from other machines, so it needs an API key. "
             "Set DAYZERO_API_KEY or give --api-key-file."
         )
     listener = _listen(host, port)
-    service = Service(model, store, settings)
+    service = Service(model, store, settings, schedule.retrain_every)
     _tune_for_latency()
     address = f"[{host}]" if listener.family == socket.AF_INET6 else host
     logger.info(

@@ -25,7 +25,6 @@ from dayzero.runtime.temporary import TempFolder
 from dayzero.store import conversion, erasure, log, served
 from dayzero.store.listings import Listings
 from dayzero.store.log import Store
-from dayzero.store.recipe import Recipe
 from dayzero.store.records import EVENT_KINDS, Record
 from dayzero.store.twins import FileEvents
 
@@ -39,13 +38,12 @@ def read_with_store(
     events: Source | None,
     items: Source | None,
     users: Source | None,
-    asked: DataOptions,
-    recipe: Recipe | None,
+    options: DataOptions,
     temp: TempFolder,
+    asked: DataOptions,
     whole_history: bool = False,
 ) -> Dataset:
     """What is in both counts once, and the store's word stands. A forgotten user's rows in tables are dropped."""
-    options = recipe.options_under(asked) if recipe else asked
     with Store(location) as store:
         given = None if events is None else read_training_log(events, options, temp)
         if given and given.events.task != store.task:
@@ -83,9 +81,7 @@ def read_with_store(
         has_item_table=items is not None or has_imported_items,
         notes=training.notes,
     )
-    # A remembered kind or weight was checked when it was given. Its column or type may have gone since.
-    to_check = data.options.model_copy(update={"kinds": asked.kinds, "weights": asked.weights})
-    return replace(consistent(replace(data, options=to_check)), options=data.options)
+    return consistent(data, asked)
 
 
 def _read_log(store: Store, position: int, options: DataOptions, files: FileEvents | None) -> tuple[Events, Listings]:

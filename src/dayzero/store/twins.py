@@ -127,10 +127,7 @@ class LearnedTest:
 
     def _were_seen(self, bundle: ModelBundle, frame: pl.DataFrame, user: Rows, item: Rows) -> Array:
         """Beyond the digest, an event counts as learned if the model had any event of its user and item."""
-        seen = np.zeros(len(frame), bool)
-        order = np.argsort(user)
-        for places in np.split(order, np.flatnonzero(np.diff(user[order])) + 1):
-            seen[places] = bundle.catalogue.seen.among(int(user[places[0]]), item[places]) & (item[places] != 0)
+        seen = bundle.has_seen(user, item)
         pairs = frame.select(pair_hash()).to_series().to_numpy()
         if self._unlearned_pairs:  # they are seen by now, but only because an earlier record was folded
             seen &= np.array([pair not in self._unlearned_pairs for pair in pairs.tolist()], bool)

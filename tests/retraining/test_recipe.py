@@ -1,0 +1,78 @@
+"""A refit follows the served model, and a swap takes only a model for the same job."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import dayzero as dz
+from tests.live.clients import client_of, metric
+from tests.live.servers import wait_for
+from tests.live.store.support import wait_for_lapses
+
+
+def test_untyped_actions_with_lapses_are_refitted_as_actions(logs, run):
+    clicks = logs["actions"].events
+    dz.import_log(clicks, store="feed.db")
+    dz.fit(clicks, model="popular", seed=7, live_window="3d", output="feed.dz")
+    with dz.load("feed.dz", store="feed.db", label_window="0") as rec:
+        rec.show([{"user": "u1", "item": f"a{number}"} for number in range(1, 20)])
+        wait_for_lapses("feed.db", rec)
+
+    assert run("fit", "--store", "feed.db", "-o", "again.dz").code == 0
+    again = dz.load("again.dz").describe()
+    assert (again["log"], again["model"], again["skips"]) == ("actions", "popular", 19)
+    assert again["settings"]["seed"] == 7
+    assert again["options"]["live_window"] == "P3D"
+
+    told = dz.fit(store="feed.db", seed=8, live_window="1d").describe()
+    assert (told["model"], told["settings"]["seed"], told["options"]["live_window"]) == ("popular", 8, "P1D")
+    assert dz.fit(store="feed.db", model="popular", likes_only=False).describe()["log"] == "impressions"
+
+
+def test_another_model_does_not_inherit_the_settings(feed):
+    dz.import_log(feed.past, store="feed.db")
+    dz.fit(feed.past, model="popular", seed=7, output="feed.dz")
+    dz.load("feed.dz", store="feed.db").close()
+    assert dz.fit(store="feed.db", model="user-rate").describe()["settings"]["seed"] == 0
+
+
+def test_a_remembered_kind_may_name_a_column_that_the_store_lacks(feed):
+    events = feed.past.with_columns(session=pl.lit("s"))
+    dz.import_log(events, store="feed.db")
+    dz.fit(events, model="popular", kinds={"session": "ignore"}, output="feed.dz")
+    dz.load("feed.dz", store="feed.db").close()
+    assert dz.fit(store="feed.db").describe()["options"]["kinds"] == {"session": "ignore"}
+
+
+def test_a_swap_refuses_another_kind_or_catalogue(feed, logs, caplog):
+    dz.import_log(feed.past, store="feed.db")
+    first = dz.fit(feed.past, items=feed.items, model="popular", output="feed.dz")
+    other_titles = feed.items.with_columns(title="Other " + pl.col("title"))
+    wrong = [
+        (logs["actions"].events, None, "fitted on actions"),
+        (feed.past.with_columns(item="x" + pl.col("item")), None, "another catalogue"),
+        (feed.past, other_titles, "another catalogue"),
+    ]
+    with client_of(Path("feed.dz"), "feed.db") as client:
+        for count, (events, items, reason) in enumerate(wrong, 1):
+            caplog.clear()
+            dz.fit(events, items=items, model="popular", output="feed.dz")
+            wait_for(lambda reason=reason: reason in caplog.text)
+            assert metric(client, 'model_swaps_total{outcome="refused"}') == count
+        assert client.service.current.version == first.version
+        assert dz.fit(store="feed.db").describe()["log"] == "impressions"
+
+        right = dz.fit(feed.events, items=feed.items, model="user-rate", output="feed.dz")
+        wait_for(lambda: client.service.current.version == right.version)
+
+
+def test_a_rollback_brings_its_recipe_back(feed):
+    dz.import_log(feed.past, store="feed.db")
+    for name in ("popular", "user-rate"):
+        dz.fit(feed.past, model=name, output=f"{name}.dz")
+    for name in ("popular", "user-rate", "popular"):
+        dz.load(f"{name}.dz", store="feed.db").close()
+    assert dz.fit(store="feed.db").describe()["model"] == "popular"
+    with pytest.raises(dz.InputError, match="no model"):
+        dz.fit(store="feed.db", model="bias")
