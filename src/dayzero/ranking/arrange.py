@@ -1,5 +1,7 @@
 """Choose and order scored items by a list's rules. Scores are never changed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows
@@ -17,7 +19,8 @@ from dayzero.ranking.rules import LONGEST_DIVERSE_LIST, ListRules
 _CANDIDATES_PER_PLACE = 3
 _DEEPER = 4
 _DEEPEST = _CANDIDATES_PER_PLACE * LONGEST_DIVERSE_LIST
-_ROUNDS_WITHOUT_COPIES = 5
+_ROUNDS_WITHOUT_COPIES = 8
+_NO_SCORES = np.zeros(0, np.float32)
 
 
 class Arranger:
@@ -40,38 +43,51 @@ class Arranger:
         could still join. So it ends short only if there is no such item.
         """
         listed = reserved
-        scores = np.zeros(0, np.float32)
-        copies = NO_ROWS
-        tries_left = _ROUNDS_WITHOUT_COPIES if self._diversity else 0
-        depth = _CANDIDATES_PER_PLACE * self._k
-        while len(listed) < self._k:
-            spent = np.concatenate([listed, copies]) if tries_left else listed
-            still_allowed = Narrowed(allowed, self.caps.room_after(listed), spent) if len(listed) else allowed
-            candidates = self._retrieve(scorer, still_allowed, depth)
-            if not len(candidates):
-                if not tries_left or not len(copies):
-                    break
-                tries_left = 0
-                continue
-            candidate_scores = scorer.score(candidates)
-            taken, passed_over = self._choose(listed, candidates, candidate_scores, depth, tries_left > 0)
-            if not len(taken) and not len(passed_over):  # two columns' values have one hash
-                break
-            listed = np.concatenate([listed, candidates[taken]])
-            scores = np.concatenate([scores, candidate_scores[taken]])
-            copies = np.concatenate([copies, candidates[passed_over]])
-            tries_left = max(tries_left - 1, 0)
-            depth = max(depth, min(depth * _DEEPER, _DEEPEST))
-
+        scores = _NO_SCORES
+        for refuses_copies in (True, False) if self._diversity else (False,):
+            for rows, their_scores in self._additions(scorer, allowed, listed, refuses_copies):
+                listed = np.concatenate([listed, rows])
+                scores = np.concatenate([scores, their_scores])
         listed = listed[len(reserved) :]
         if self._diversity:
             return listed, scores
         order = self._order(listed, scores)  # a deeper search may have found a better item
         return listed[order], scores[order]
 
+    def _additions(
+        self, scorer: Scorer, allowed: Allowed, listed: Rows, refuses_copies: bool
+    ) -> Iterator[tuple[Rows, Floats]]:
+        """Items and their scores, until the list is full or no more can be found."""
+        spent = listed
+        depth = _CANDIDATES_PER_PLACE * self._k
+        rounds = 0
+        while len(listed) < self._k:
+            still_allowed = Narrowed(allowed, self.caps.room_after(listed), spent) if len(spent) else allowed
+            candidates = self._retrieve(scorer, still_allowed, depth)
+            if not len(candidates):
+                return
+            scores = scorer.score(candidates)
+            spent_before = len(spent)
+            while True:
+                taken, copies = self._choose(listed, candidates, scores, depth, refuses_copies)
+                yield candidates[taken], scores[taken]
+                listed = np.concatenate([listed, candidates[taken]])
+                rounds += 1
+                if len(listed) == self._k or (refuses_copies and rounds == _ROUNDS_WITHOUT_COPIES):
+                    return
+                used = np.concatenate([taken, copies])
+                spent = np.concatenate([spent, candidates[used]])
+                depth = max(depth, min(depth * _DEEPER, _DEEPEST))
+                if not len(copies) or len(used) == len(candidates):
+                    break
+                candidates = np.delete(candidates, used)
+                scores = np.delete(scores, used)
+            if len(spent) == spent_before:  # two columns' values have one hash
+                return
+
     def positions(self, candidates: Rows, scores: Floats) -> Array:
         """The same from given candidates, which may repeat: the positions of those chosen, in order."""
-        taken, _ = self._choose(NO_ROWS, candidates, scores, _DEEPEST, without_copies=False)
+        taken, _ = self._choose(NO_ROWS, candidates, scores, _DEEPEST, refuses_copies=False)
         return taken
 
     def _retrieve(self, scorer: Scorer, allowed: Allowed, depth: int) -> Rows:
@@ -90,7 +106,7 @@ class Arranger:
         return best_first(scores, len(scores))
 
     def _choose(
-        self, listed: Rows, candidates: Rows, scores: Floats, depth: int, without_copies: bool
+        self, listed: Rows, candidates: Rows, scores: Floats, depth: int, refuses_copies: bool
     ) -> tuple[Array, Array]:
         """The positions of the candidates that come next, and of any that were passed over as near-identical."""
         room = self._k - len(listed)
@@ -111,7 +127,7 @@ class Arranger:
             count=room,
             weight=self._diversity,
         )
-        if not without_copies or not is_copy.any():
+        if not refuses_copies or not is_copy.any():
             return pool[picks], pool[:0]
         originals = picks[~is_copy]
         return pool[originals], np.delete(pool, originals)

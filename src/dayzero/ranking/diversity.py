@@ -17,6 +17,7 @@ NEAR_IDENTICAL = 0.75
 """The share of their words that two near-identical titles have in common, at least."""
 _LISTS_PER_LIKENESS = 4  # at a diversity of 0.5, being just like an item above costs this many lists' worth of places
 
+_UNKNOWN = -1.0
 _FIRST_UNSPACED = 0x2E80  # from here on, Chinese and Japanese: each character is a word
 _IS_LETTER = np.array([chr(code).isalnum() or code > 0xFF for code in range(_FIRST_UNSPACED)])
 _IS_LETTER[0x2000:0x2070] = False  # dashes and quotation marks
@@ -61,7 +62,7 @@ def _words(codes: Array, is_letter: Array, titles: int) -> tuple[Array, Array]:
     for code in codes:
         is_unspaced = code >= len(is_letter)
         if is_unspaced or is_letter[code]:
-            word = (word ^ np.int64(code)) * _FNV_PRIME & _32_BITS
+            word = int((word ^ np.int64(code)) * _FNV_PRIME & _32_BITS)
         if (is_unspaced or not is_letter[code]) and word != _FNV_START:
             words[size] = word
             size += 1
@@ -96,7 +97,8 @@ def _directions(vectors: Floats) -> Floats:
     mean = np.zeros(width, np.float32)
     known = 0
     for item in range(items):
-        known += _dot(vectors, item, item) > 0
+        if _dot(vectors, item, item) > 0:
+            known += 1
         for axis in range(width):
             mean[axis] += vectors[item, axis]
     directions = np.zeros((items, width), np.float32)
@@ -126,11 +128,11 @@ def _mark(sets: _Sets, item: int) -> None:
 
 @step
 def _overlap(sets: _Sets, marked: int, item: int) -> float:
-    """Jaccard's index, or -1 if either set is empty."""
+    """Jaccard's index, unless either set is empty."""
     marked_size = sets.starts[marked + 1] - sets.starts[marked]
     size = sets.starts[item + 1] - sets.starts[item]
     if not marked_size or not size:
-        return -1.0
+        return _UNKNOWN
     shared = 0
     for place in range(sets.starts[item], sets.starts[item + 1]):
         shared += sets.marks[sets.members[place]] == marked
@@ -182,7 +184,9 @@ def _pick(
             if picked[item]:
                 continue
             same_words = _overlap(words, pick, item)
-            cosine = max(_dot(directions, pick, item), 0.0) if has_vector[pick] and has_vector[item] else -1.0
+            cosine = _UNKNOWN
+            if has_vector[pick] and has_vector[item]:
+                cosine = max(float(_dot(directions, pick, item)), 0.0)
             likeness[item] = max(likeness[item], _mean_of_known(same_words, _overlap(facets, pick, item), cosine))
             is_copy[item] |= same_words >= NEAR_IDENTICAL
             cost = item * cost_of_a_place + weight * likeness[item] + is_copy[item] * cost_of_a_copy
