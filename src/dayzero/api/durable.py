@@ -47,7 +47,7 @@ class DurableRecommender(Recommender):
         forks.note_process()
         forks.refuse_if_forked()
         predecessor = None if replaces is None else replaces._replica.shared.bundle
-        self._replica = Replica(path, store, checked(LiveSettings, settings), warm, predecessor)
+        self._replica: Replica = Replica(path, store, checked(LiveSettings, settings), warm, predecessor)
         super().__init__(self._replica)
 
     def recommend(
