@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from dayzero.data.simulator import simulate
     from dayzero.evaluation.comparing import compare
     from dayzero.evaluation.evaluating import evaluate
+    from dayzero.evaluation.live_report import live_report
     from dayzero.evaluation.report import Report
     from dayzero.evaluation.retraining import retrain
     from dayzero.evaluation.tuning import tune
+    from dayzero.store.backups import backup, restore
+    from dayzero.store.retention import prune
     from dayzero.store.seeding import import_log
 
 __all__ = [
@@ -29,11 +32,15 @@ __all__ = [
     "Report",
     "StoreError",
     "TrainingError",
+    "backup",
     "compare",
     "evaluate",
     "fit",
     "import_log",
+    "live_report",
     "load",
+    "prune",
+    "restore",
     "retrain",
     "simulate",
     "tune",
@@ -44,11 +51,15 @@ _HOMES = {
     "DurableRecommender": "api.durable",
     "Recommender": "api.recommender",
     "Report": "evaluation.report",
+    "backup": "store.backups",
     "compare": "evaluation.comparing",
     "evaluate": "evaluation.evaluating",
     "fit": "api.fitting",
     "import_log": "store.seeding",
+    "live_report": "evaluation.live_report",
     "load": "api.loading",
+    "prune": "store.retention",
+    "restore": "store.backups",
     "retrain": "evaluation.retraining",
     "simulate": "data.simulator",
     "tune": "evaluation.tuning",

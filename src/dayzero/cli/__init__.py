@@ -5,7 +5,7 @@ import sys
 
 from typer import Typer
 
-from dayzero.cli import commands, live, surfaces
+from dayzero.cli import commands, live, operations, surfaces
 from dayzero.errors import DayzeroError
 
 app = Typer(
@@ -22,6 +22,8 @@ app.command("import")(live.import_)
 app.command()(live.serve)
 app.command()(live.compare)
 app.command()(live.retrain)
+for command in (operations.report, operations.backup, operations.restore, operations.prune):
+    app.command()(command)
 
 
 def main() -> None:

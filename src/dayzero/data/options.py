@@ -57,3 +57,8 @@ class DataOptions(Settings):
     """The encoding of text files, if not UTF-8."""
     text_encoder: str | None = None
     """A sentence-transformers model, by name or folder, that also encodes the items' text."""
+
+    @property
+    def dislikes(self) -> list[str]:
+        """The types of action whose weight is negative."""
+        return [name for name, weight in self.weights.items() if weight < 0]

@@ -4,6 +4,8 @@ import jinja2
 
 from dayzero.data.summary import in_words
 from dayzero.evaluation.charts import charts
+from dayzero.evaluation.live_report import LiveReport
+from dayzero.evaluation.live_tables import COLUMNS, tables_of
 from dayzero.evaluation.results import Results
 from dayzero.evaluation.tables import LEGEND, figure_tables
 
@@ -23,6 +25,10 @@ def whole_page(results: Results) -> str:
 
 def notebook_cell(results: Results) -> str:
     return _render("notebook.html", results)
+
+
+def live_page(report: LiveReport) -> str:
+    return _TEMPLATES.get_template("live.html").render(report=report, tables=tables_of(report), columns=COLUMNS)
 
 
 def _render(template: str, results: Results, **more: object) -> str:

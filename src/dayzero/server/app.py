@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect
 from dayzero.errors import InputError, StoreError
 from dayzero.server.dispatch import WRITERS
 from dayzero.server.guard import Guard
+from dayzero.server.live_results import report_routes
 from dayzero.server.metrics import Timing, new_registry
 from dayzero.server.routes import read_routes, write_routes
 from dayzero.server.service import Service
@@ -39,6 +40,7 @@ def create_app(service: Service, api_key: str | None = None) -> FastAPI:
     registry = new_registry(service)
     app.include_router(read_routes(service))
     app.include_router(write_routes(service))
+    app.include_router(report_routes(service.store))
     app.add_middleware(Guard, api_key=api_key)
     app.add_middleware(Timing, registry=registry)
     _add_page_file(app, "/", "index.html", "text/html")

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from dayzero.server.service import Service
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-_DRIFT_HELP = "Over about the last 10,000 events, each scored before it was learned."
+_DRIFT_HELP = "Over the latest events, each scored before it was learned."
 _UNLISTED_HELP = "Events since the fit on items that are neither in the item table nor added."
 
 

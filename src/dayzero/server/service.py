@@ -27,7 +27,7 @@ class Service:
         self._settings = settings
         self._stamp = self._file_stamp()
         self._store_was_named = store is not None
-        self._store = default_store(model) if store is None else store
+        self.store = default_store(model) if store is None else store
         self.current = self._load()
         self.swaps = {"done": 0, "refused": 0}
         self._closing = threading.Event()
@@ -52,7 +52,7 @@ class Service:
         self.current.close()
 
     def _load(self, replaces: DurableRecommender | None = None) -> DurableRecommender:
-        return DurableRecommender(self._path, self._store, warm=True, replaces=replaces, **self._settings)
+        return DurableRecommender(self._path, self.store, warm=True, replaces=replaces, **self._settings)
 
     def _file_stamp(self) -> object:
         with contextlib.suppress(OSError):
@@ -77,7 +77,7 @@ class Service:
 
     def _swap(self) -> None:
         if not self._store_was_named:
-            check_fitted_from(self._path, Path(self._store))
+            check_fitted_from(self._path, Path(self.store))
         old = self.current
         new = self._load(replaces=old)
 

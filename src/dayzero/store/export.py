@@ -22,7 +22,7 @@ from dayzero.data.tables import Source, Table
 from dayzero.data.training_log import TrainingLog, joined_if_funnel, read_training_log
 from dayzero.errors import InputError
 from dayzero.runtime.temporary import TempFolder
-from dayzero.store import conversion, erasure, log, served
+from dayzero.store import conversion, erasure, log, retention, served
 from dayzero.store.listings import Listings
 from dayzero.store.log import Store
 from dayzero.store.records import EVENT_KINDS, Record
@@ -123,7 +123,7 @@ def _check_history(store: Store, stored: Events, listings: Listings) -> None:
         return
     past = stored.frame.filter(pl.col("time") <= model.newest + TOLERANCE)
     held = int(past["value"].sum()) if model.kind == "actions" else len(past)
-    missing = model.events - held - listings.erased_events
+    missing = model.events - held - listings.erased_events - retention.pruned(store.reader).events
     if missing > _MOST_MISSING * (missing + len(stored)):
         raise InputError(
             f"{store.name} lacks the history: the model in service was fitted on {model.events:,} events, of which "

@@ -20,7 +20,6 @@ from dayzero.store.records import EVENT_KINDS, Record
 from dayzero.store.twins import LearnedTest
 
 _CHUNK = 500  # records folded while queries wait
-_SCORED = 64  # of them, the most that are scored first, to measure drift
 
 
 class RecordFolder:
@@ -86,11 +85,10 @@ class RecordFolder:
             takes_back_skip |= twins.has_stray_skip
         news = events if is_news.all() else _where(events, is_news)
         bundle.reserve(news.frame["user"].to_list(), news.frame["item"].to_list(), len(news))
-        sample = self._drift_sample(bundle, news)
+        if self._drift:
+            self._drift.add(self._shared, news)
 
         with self._changing(chunk):
-            if self._drift and sample is not None:
-                self._drift.add(bundle.predict(sample, news.name), sample["value"].to_numpy(), len(news))
             if takes_back_skip.any():
                 skips = _where(events, takes_back_skip)
                 skips = replace(skips, rows=skips.frame.with_columns(value=pl.col("value") * 0))
@@ -98,15 +96,6 @@ class RecordFolder:
                 bundle.correct(news, skips, news_before[takes_back_skip])
             elif news:
                 bundle.update(news)
-
-    def _drift_sample(self, bundle: ModelBundle, news: Events) -> pl.DataFrame | None:
-        if not self._drift:
-            return None
-        frame = news.frame.filter(news.frame["value"] != 0) if bundle.options.likes_only else news.frame
-        if frame.is_empty():
-            return None
-        sample = frame.gather_every(len(frame) // _SCORED + 1)
-        return sample.with_columns(pl.Series("time", np.maximum(sample["time"].to_numpy(), bundle.present + 1)))
 
 
 def _handling(record: Record) -> str:

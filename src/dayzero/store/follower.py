@@ -41,7 +41,7 @@ class Follower:
         except BaseException:
             self.store.close()
             raise
-        self.drift = Drift(bundle.task)
+        self.drift = Drift(bundle)
 
     @property
     def unsaved(self) -> int:

@@ -30,8 +30,8 @@ class Store:
 
     def __init__(self, location: PathLike, task: Task | None = None) -> None:
         """With a task, a store that does not exist is made. Opening one that is up to date writes nothing."""
-        self.reader = _database(location, create=task is not None)
-        self._writer = _database(location, create=False)
+        self.reader = open_database(location, create=task is not None)
+        self._writer = open_database(location, create=False)
         self._last_write_failed = False
         self.name = self.reader.name
         try:
@@ -56,10 +56,7 @@ class Store:
                     schema.create(database, task)
                     schema.upgrade(database)
         ((found,),) = self.reader.query("SELECT format FROM dayzero")
-        if found > schema.FORMAT:
-            raise InputError(
-                f"{self.name} has format {found}, and this dayzero reads up to {schema.FORMAT}. Upgrade dayzero."
-            )
+        schema.check_readable(self.name, found)
         if found < schema.FORMAT:
             try:
                 with self.writing() as database:
@@ -100,12 +97,20 @@ class Store:
         self.close()
 
 
-def _database(location: PathLike, create: bool) -> Database:
+def is_url(location: PathLike) -> bool:
+    """False for a path. Anything else is refused without being shown, as it may hold a password."""
     text = os.fspath(location)
     if re.match(r"postgres(ql)?://", text):
-        return PostgreSQL(text)
+        return True
     if "://" in text or "password=" in text or text in ("", ":memory:"):
         raise InputError("A store is the path of an SQLite file, or a URL that starts with postgresql://.")
+    return False
+
+
+def open_database(location: PathLike, create: bool) -> Database:
+    text = os.fspath(location)
+    if is_url(text):
+        return PostgreSQL(text)
     if create:
         try:
             create_private(text)
@@ -148,7 +153,7 @@ def page_after(database: Database, position: int, stamp: int | None, size: int =
         return page
     if page and page[0].number == position:
         return page[1:] if page[0].stamp == stamp else None
-    return page if page and stamp is None else None  # format 1 had no stamps, and left gaps where it forgot
+    return page or None  # pruning leaves gaps, as forgetting did in format 1
 
 
 def holds(database: Database, position: int, stamp: int | None) -> bool:

@@ -32,7 +32,7 @@ def of_impressions(shared: SharedBundle, table: Table, events: pl.DataFrame, exp
     if column := table.named("position"):
         positions = table.frame[column].cast(pl.Int64, strict=False)  # a context of this name may hold words
         fields = fields.with_columns(position=events["row"].replace_strict(table.numbers, positions))
-    if dislikes := [name for name, weight in bundle.options.weights.items() if weight < 0]:
+    if dislikes := bundle.options.dislikes:
         fields = fields.with_columns(dislikes=pl.lit(dislikes))
     return fields.write_ndjson().split("\n")[:-1]
 

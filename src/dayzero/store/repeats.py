@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from dayzero.store import erasure, log
+from dayzero.store import erasure, log, retention
 from dayzero.store.database import Database
 from dayzero.store.records import SEPARATOR, Record
 
 
 def new_events(database: Database, events: Sequence[Record]) -> list[Record]:
     """An id that comes again with another outcome for its user and item, as an unlike does, is another event."""
-    events = erasure.without_erased(database, events)
+    events = erasure.without_erased(database, retention.without_old_records(database, events))
     first = _first_with_each_id(database, events)
     renamed = [_with_own_id(event, first[event.id]) if event.id else event for event in events]
     if renamed != events:
@@ -19,7 +19,7 @@ def new_events(database: Database, events: Sequence[Record]) -> list[Record]:
 
 def new_impressions(database: Database, shown: Sequence[Record]) -> list[Record]:
     """One whose event came first with the same id is not new."""
-    shown = erasure.without_erased(database, shown)
+    shown = erasure.without_erased(database, retention.without_old_records(database, shown))
     ids = [record.id for record in shown if record.id]
     known = log.known_ids(database, ids, "dayzero_open", "id")
     known |= log.known_ids(database, ids, "dayzero_log", "id", "impression")

@@ -4,6 +4,7 @@ import json
 import uuid
 
 from dayzero.base.tasks import Task
+from dayzero.errors import InputError
 from dayzero.store.database import Database
 from dayzero.store.records import content_hash
 
@@ -37,6 +38,8 @@ CREATE INDEX dayzero_log_forget ON dayzero_log (who) WHERE kind = 'forget';
 ALTER TABLE dayzero_open ADD COLUMN position BIGINT;
 UPDATE dayzero_open SET position = (SELECT last FROM dayzero);
 UPDATE dayzero SET last = NULL;
+ALTER TABLE dayzero ADD COLUMN pruned_before BIGINT;
+ALTER TABLE dayzero ADD COLUMN pruned_events BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE dayzero ADD COLUMN recipe TEXT;
 ALTER TABLE dayzero ADD COLUMN lease_holder TEXT;
 ALTER TABLE dayzero ADD COLUMN leased_until BIGINT NOT NULL DEFAULT 0;
@@ -59,10 +62,15 @@ def create(database: Database, task: Task) -> None:
     database.query("INSERT INTO dayzero VALUES (1, $1, $2, 0)", uuid.uuid4().hex, task)
 
 
-def upgrade(database: Database) -> None:
+def check_readable(store: str, found: int) -> None:
+    if found > FORMAT:
+        raise InputError(f"{store} has format {found}, and this dayzero reads up to {FORMAT}. Upgrade dayzero.")
+
+
+def upgrade(database: Database, up_to: int | None = None) -> None:
     """Within a transaction, so that it happens whole or not at all."""
     ((found,),) = database.query("SELECT format FROM dayzero")
-    for version in range(found, FORMAT):
+    for version in range(found, up_to or FORMAT):
         _MIGRATIONS[version](database)
         database.query("UPDATE dayzero SET format = $1", version + 1)
 

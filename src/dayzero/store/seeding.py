@@ -15,7 +15,7 @@ from dayzero.data.kinds import kinds_of
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source
 from dayzero.data.times import clock
-from dayzero.store import conversion, erasure, log
+from dayzero.store import conversion, erasure, log, retention
 from dayzero.store.database import Database
 from dayzero.store.listings import Listings
 from dayzero.store.log import Store
@@ -68,6 +68,7 @@ def import_log(
             held.read(database)
             counts = {f"{role}s": _append_changed(database, role, entities[role], held.listings) for role in entities}
             new = erasure.without_forgotten(held.files.remaining(), held.listings.forgotten)
+            new = retention.without_old_events(database, new)
             for start in range(0, len(new), _BATCH):
                 batch = new.slice(start, start + _BATCH)
                 log.append(database, conversion.of_events("imported", batch, kinds, data.options))
