@@ -7,9 +7,10 @@ import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows, Times
 from dayzero.base.hash_rng import scramble, uniform
-from dayzero.base.kernels import kernel
+from dayzero.base.kernels import kernel, step
 from dayzero.base.log import Log, Queries
-from dayzero.models.actions.state import features, fold, pair_cache, sums
+from dayzero.base.units import NEVER
+from dayzero.models.actions.state import features, fold, pair_cache, popularity, sums
 from dayzero.models.actions.state.profile import Profile, read_profile
 from dayzero.models.actions.state.retrieval import retrieve
 from dayzero.models.actions.state.tables import Tables
@@ -19,7 +20,9 @@ ABSENT = -1e4
 
 _VISITOR_SHARE = 0.08
 _COLD_EVENTS = 5
-_COLD_WEIGHT = 2.0  # New items get the benefit of the doubt, for about 1% of nDCG.
+_NEW_ITEM_WEIGHT = 2.0  # the benefit of the doubt, for about 1% of nDCG
+# Items that retrieval misses must get sound scores, but their few samples are noisy and would take over the loss.
+_UNRETRIEVED_WEIGHT = 0.1
 _RANK_DAMPING = 6.0
 _OTHERS_SHARE = 0.12  # of the negatives are drawn from the rest of the catalogue
 
@@ -75,10 +78,16 @@ def _read_list(tables: Tables, replay: Replay, queries: Queries, query: int, out
     if pair_cache.holds(replay.seen, user, chosen) and not sums.find(profile.places, chosen).history:
         out.weight[query] = 0  # a repeat from so long ago that State cannot tell it is one
         return
-    if tables.items[chosen].events < _COLD_EVENTS:
-        out.weight[query] *= _COLD_WEIGHT
+    if _is_new(tables, chosen, time):
+        out.weight[query] *= _NEW_ITEM_WEIGHT
     arrivals = replay.arrival_rows[: np.searchsorted(replay.arrival_times, time, "right")]
     candidates = retrieve(tables, user, profile, arrivals, replay.seen, 1)
+    is_retrieved = _is_among(candidates, chosen)
+    if not is_retrieved:
+        weight = out.weight[query] * _UNRETRIEVED_WEIGHT
+        out.weight[query] = max(weight, 1) if uniform(seed, 2) < weight else 0
+        if not out.weight[query]:
+            return
 
     items = np.zeros(out.offset.shape[1], np.int32)
     items[0] = chosen
@@ -90,13 +99,22 @@ def _read_list(tables: Tables, replay: Replay, queries: Queries, query: int, out
         is_open = item != chosen and tables.published[item] <= time and not pair_cache.holds(replay.seen, user, item)
         if is_open and not _is_among(candidates, item):
             items[size] = item
-            offset[size] = math.log(replay.items / others)
+            offset[size] = math.log(_UNRETRIEVED_WEIGHT * replay.items / others)
             size += 1
 
     _copy(features.read_user(profile, time), out.user[query])
     _copy(features.read_pairs(tables, profile, time, items[:size]), out.pairs[query].reshape(-1))
-    offset[0] = 0
+    offset[0] = 0 if is_retrieved else math.log(_UNRETRIEVED_WEIGHT)
     offset[size:] = ABSENT
+
+
+@step
+def _is_new(tables: Tables, row: int, time: int) -> bool:
+    """Cold because it is young, and not because it is obscure."""
+    item = tables.items[row]
+    born = item.first if tables.published[row] == NEVER else tables.published[row]
+    is_young = time - born < tables.globals[0].half_lives[popularity.TREND]
+    return is_young and item.events < _COLD_EVENTS and (item.serial or tables.published[row] != NEVER)
 
 
 @kernel

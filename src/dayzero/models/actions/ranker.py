@@ -39,7 +39,7 @@ def loss(hidden: int, layers: Layers, lists: Lists) -> Tensor:
     """
     logits = expert_logits(layers, hidden, lists.user[:, None].float(), lists.pairs.float()).float()
     log_total = (logits + lists.offset[:, :, None]).flatten(1).logsumexp(1)
-    losses = log_total - logits[:, 0].logsumexp(1) + _NORMALISING * log_total**2
+    losses = log_total - logits[:, 0].logsumexp(1) - lists.offset[:, 0] + _NORMALISING * log_total**2
     return (losses * lists.weight).sum() / lists.weight.sum()
 
 

@@ -10,7 +10,7 @@ class ActionSettings(Settings):
     """The most distinct items in a user's history."""
     neighbours: int = Field(96, ge=16, le=4096, multiple_of=16)
     """The most neighbours that an item keeps, at 16 bytes each."""
-    queries: int = Field(30_000, ge=100, le=2_000_000)
+    queries: int = Field(50_000, ge=100, le=2_000_000)
     """About how many of the log's actions the ranker learns from. State learns from them all."""
     negatives: int = Field(40, ge=1, le=400)
     """The most other candidates that each of those actions is set against."""
