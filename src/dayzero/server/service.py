@@ -33,7 +33,7 @@ class Service:
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="dayzero-swap", daemon=True)
         self._thread.start()
-        self.retrainer = Retrainer(model, self._store, retrain_every.total_seconds()) if retrain_every else None
+        self.retrainer = Retrainer(model, self.store, retrain_every.total_seconds()) if retrain_every else None
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[DurableRecommender]:
