@@ -32,10 +32,13 @@ _SERVE_STORE_HELP = f"{STORE_HELP} Default: the one beside the model that it bel
 
 @with_data_options
 def import_(
-    events: Log, options: dict[str, Any], store: Annotated[str, Option(metavar="FILE_OR_URL", help=STORE_HELP)]
+    events: Log,
+    options: dict[str, Any],
+    store: Annotated[str, Option(metavar="FILE_OR_URL", help=STORE_HELP)],
+    temp_dir: TempDir = None,
 ) -> None:
     """Seed a store from files. Events that were imported before are skipped."""
-    print(json.dumps(dz.import_log(events, store=store, **options)))
+    print(json.dumps(dz.import_log(events, store=store, temp_dir=temp_dir, **options)))
 
 
 def compare(

@@ -22,6 +22,7 @@ from dayzero.data.times import as_datetime, clock, times
 
 CONTEXT = "context:"
 """Marks context columns, which may be called anything, apart from the log's own."""
+_CONTEXT_SAMPLE = 2_000_000  # rows
 _LOCAL_TIME_LEAD = DAY * 15 // 24  # the farthest zone is 14 hours ahead of UTC, and clocks drift
 
 
@@ -65,8 +66,7 @@ class Events:
     def where(self, keep: Array) -> "Events":
         """The rows that a mask marks."""
         parts = (part.filter("keep").drop("keep") for part in spool.beside(self.rows, keep=keep))
-        rows = spool.gathered(parts, self.rows.temp) if isinstance(self.rows, spool.Spool) else next(parts)
-        return replace(self, rows=rows)
+        return replace(self, rows=spool.remade(self.rows, parts))
 
     def slice(self, start: int, stop: int) -> "Events":
         return replace(self, rows=self.frame[start:stop])
@@ -194,6 +194,13 @@ def context_table(frame: pl.DataFrame, name: str, options: DataOptions) -> Table
     """The context columns of events or pairs, under their own names."""
     columns = [column.alias(column.name.removeprefix(CONTEXT)) for column in frame if column.name.startswith(CONTEXT)]
     return Table(pl.DataFrame(columns), name, frame["row"], options)
+
+
+def context_sample(events: Events, options: DataOptions) -> Table:
+    """The context columns of rows from all through a log, which settle their kinds."""
+    rows = events.rows.lazy()
+    sample = rows.gather_every(len(events) // _CONTEXT_SAMPLE + 1) if options.context else rows.clear()
+    return context_table(sample.collect(), events.name, options)
 
 
 def _usable_rows(table: Table, user: str | None) -> tuple[Table, dict[str, int]]:

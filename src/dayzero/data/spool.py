@@ -126,11 +126,21 @@ def mapped_by_group(rows: AnyFrame, key: str, change: Callable[[pl.LazyFrame], p
     """With a change that looks at all the rows that share a key. A spool's rows come back in another order."""
     if not isinstance(rows, Spool):
         return mapped(rows, change)
-    count = len(rows) // (_PARTS_PER_PASS * PART_ROWS) + 1
+    count = passes_for(len(rows))
     group = pl.col(key).hash() % count
     groups = (rows.lazy().filter(group == number).collect() for number in range(count))
     changed = (change(each.lazy()).collect() for each in groups)
     return gathered((part for each in changed for part in each.iter_slices(PART_ROWS)), rows.temp)
+
+
+def passes_for(rows: int) -> int:
+    """Into how many groups to split this many rows, so that each fits in memory."""
+    return rows // (_PARTS_PER_PASS * PART_ROWS) + 1
+
+
+def remade(rows: AnyFrame, new_parts: Iterable[pl.DataFrame]) -> AnyFrame:
+    """From a new frame for each of the parts."""
+    return gathered(new_parts, rows.temp) if isinstance(rows, Spool) else next(iter(new_parts))
 
 
 def beside(rows: AnyFrame, **columns: Array) -> Iterator[pl.DataFrame]:

@@ -1,5 +1,6 @@
 """Read a store as a data set, alone or together with tables."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -11,12 +12,12 @@ from dayzero.base.tasks import TASKS
 from dayzero.base.units import NEVER
 from dayzero.bundle.digest import TOLERANCE
 from dayzero.bundle.learned import STORED
-from dayzero.data import features, funnel
+from dayzero.data import features, funnel, spool
 from dayzero.data.dataset import Dataset, Origin, check_overlap, consistent
 from dayzero.data.entities import Entities, read_entities
-from dayzero.data.events import CONTEXT, Events, context_table
+from dayzero.data.events import CONTEXT, Events, context_sample, context_table
 from dayzero.data.kinds import kinds_of
-from dayzero.data.options import DataOptions
+from dayzero.data.options import DataOptions, Kind
 from dayzero.data.roles import plain
 from dayzero.data.tables import Source, Table
 from dayzero.data.training_log import TrainingLog, joined_if_funnel, read_training_log
@@ -25,7 +26,7 @@ from dayzero.runtime.temporary import TempFolder
 from dayzero.store import conversion, erasure, log, retention, served
 from dayzero.store.listings import Listings
 from dayzero.store.log import Store
-from dayzero.store.records import EVENT_KINDS, Record
+from dayzero.store.reading import CORRECTED_BY, HAS_IMPRESSION, KIND, read_records
 from dayzero.store.twins import FileEvents
 
 _SHOWN = "shown"
@@ -49,11 +50,15 @@ def read_with_store(
         if given and given.events.task != store.task:
             raise InputError(f"{given.events.name} is a log for {given.events.task}, unlike {store.name}.")
         options = given.options if given else options
-        files = FileEvents(given.events) if given else None
         position = log.last_number(store.reader)
         last = log.select(store.reader, "number = $1", position)
-        stored, listings = _read_log(store, position, options, files)
-        if files:
+        listings = Listings()
+        pages = log.pages(store.reader, 0, f"number <= {position}")
+        records = read_records(pages, listings, store.task, store.name, temp, options.context)
+        stored = _standing(records, position)
+        if given:
+            files = FileEvents(given.events)
+            files.strike_off(records)
             whole = _with_files(stored, erasure.without_forgotten(files.remaining(), listings.forgotten), options)
         else:
             whole = stored
@@ -84,36 +89,38 @@ def read_with_store(
     return consistent(data, asked)
 
 
-def _read_log(store: Store, position: int, options: DataOptions, files: FileEvents | None) -> tuple[Events, Listings]:
-    """The records up to a position. Their events are struck off `files`."""
-
-    def as_events(records: list[Record]) -> Events:
-        return conversion.as_events(records, store.task, store.name, options.context)
-
-    listings = Listings()
-    frames = [as_events([]).frame.with_columns(pl.Series(_SHOWN, [], pl.Boolean))]
-    for page in log.pages(store.reader, 0, f"number <= {position}"):
-        listings.read(page)
-        records = [record for record in page if record.kind in EVENT_KINDS]
-        events = as_events(records)
-        if files:
-            files.strike_off(records, events)
-        is_corrected = [0 < (record.refers or 0) <= position for record in records]
-        was_shown = [record.kind == "correction" or record.impression is not None for record in records]
-        frame = events.frame.with_columns(pl.Series(_SHOWN, was_shown, pl.Boolean))
-        frames.append(frame.filter(~pl.Series(is_corrected, dtype=pl.Boolean)))
-    was_joined = pl.col("known_at") > pl.col("time")
-    rows = pl.concat(frames, how="diagonal").with_columns(pl.lit(True).alias(STORED), was_joined.alias(funnel.JOINED))
-    return replace(as_events([]), rows=rows), listings
+def _standing(records: Events, position: int) -> Events:
+    """Without the lapses that had been corrected by a position, and with the marks that training reads."""
+    is_corrected = pl.col(CORRECTED_BY).is_between(1, position).fill_null(False)
+    marks = {
+        _SHOWN: (pl.col(KIND) == "correction") | pl.col(HAS_IMPRESSION),
+        STORED: pl.lit(True),
+        funnel.JOINED: pl.col("known_at") > pl.col("time"),
+    }
+    standing = records.filter(~is_corrected)
+    return standing.mapped(lambda rows: rows.with_columns(**marks).drop(KIND, HAS_IMPRESSION, CORRECTED_BY))
 
 
 def _with_files(stored: Events, given: Events, options: DataOptions) -> Events:
     """The store's rows come last, so of two ratings with one time the store's stands."""
-    context = context_table(given.frame, given.name, options)
-    given = conversion.with_context(given, conversion.as_cells(context, kinds_of(context)))
-    later = stored.frame.with_columns(pl.col("row") + int(given.frame["row"].to_numpy().max(initial=0)))
-    rows = pl.concat([given.frame, later], how="diagonal_relaxed")
-    return replace(given, rows=rows, name=f"{given.name} and {stored.name}")
+    given = _with_contexts(given, options, conversion.as_cells)
+    last_row = given.rows.lazy().select(pl.max("row")).collect().item() or 0
+    later = stored.mapped(lambda rows: rows.with_columns(pl.col("row") + last_row))
+    return replace(given, rows=spool.joined([given.rows, later.rows]), name=f"{given.name} and {stored.name}")
+
+
+def _with_contexts(
+    events: Events, options: DataOptions, change: Callable[[Table, dict[str, Kind]], pl.DataFrame]
+) -> Events:
+    """With the context columns changed, a part at a time, by the kinds that the whole log shows."""
+    if not options.context:
+        return events
+    kinds = kinds_of(context_sample(events, options))
+
+    def changed(part: Events) -> pl.DataFrame:
+        return conversion.with_context(part, change(context_table(part.frame, part.name, options), kinds)).frame
+
+    return replace(events, rows=spool.remade(events.rows, map(changed, events.parts())))
 
 
 def _check_history(store: Store, stored: Events, listings: Listings) -> None:
@@ -121,8 +128,8 @@ def _check_history(store: Store, stored: Events, listings: Listings) -> None:
     model = served.latest(store.reader)
     if model is None:
         return
-    past = stored.frame.filter(pl.col("time") <= model.newest + TOLERANCE)
-    held = int(past["value"].sum()) if model.kind == "actions" else len(past)
+    past = stored.filter(pl.col("time") <= model.newest + TOLERANCE)
+    held = len(past.filter(pl.col("value") == 1) if model.kind == "actions" else past)
     missing = model.events - held - listings.erased_events - retention.pruned(store.reader).events
     if missing > _MOST_MISSING * (missing + len(stored)):
         raise InputError(
@@ -134,13 +141,11 @@ def _check_history(store: Store, stored: Events, listings: Listings) -> None:
 def _settled(training: TrainingLog) -> TrainingLog:
     """With what a file's columns would have shown, and with contexts that can all be read."""
     events, options, notes = training
-    if missing := [name for name in options.context if CONTEXT + name not in events.frame.columns]:
+    if missing := [name for name in options.context if CONTEXT + name not in events.rows.columns]:
         raise InputError(f'No event in {events.name} has the context "{missing[0]}".')
-    context = context_table(events.frame, events.name, options)
-    events = conversion.with_context(events, features.readable(context, kinds_of(context)).frame)
+    events = _with_contexts(events, options, lambda table, kinds: features.readable(table, kinds).frame)
 
-    values = events.frame["value"]
-    has_actions = events.has_types or (len(values) and (values == 1).all())
+    has_actions = events.has_types or (events and not events.filter(pl.col("value") != 1))
     if TASKS[events.task].outcome == "label" and has_actions and not options.positive:
         options = options.model_copy(update={"likes_only": True})
     if events.has_types:
@@ -151,13 +156,12 @@ def _settled(training: TrainingLog) -> TrainingLog:
 def _with_steps_joined(training: TrainingLog) -> TrainingLog:
     """A view and its purchase may have been stored as two events. The store has settled its own impressions."""
     is_shown = pl.col(_SHOWN).fill_null(False)
-    whole = training.events.frame
-    loose = replace(training.events, rows=whole.filter(~is_shown))
-    if loose:
+    whole = training.events
+    if loose := whole.filter(~is_shown):
         training = joined_if_funnel(training._replace(events=loose))
         if len(training.events) < len(loose):
-            whole = pl.concat([training.events.frame, whole.filter(is_shown)], how="diagonal")
-    return training._replace(events=replace(loose, rows=whole.drop(_SHOWN)))
+            whole = replace(whole, rows=spool.joined([training.events.rows, whole.filter(is_shown).rows]))
+    return training._replace(events=whole.mapped(lambda rows: rows.drop(_SHOWN)))
 
 
 def _entities(
@@ -196,7 +200,8 @@ def _births(listings: Listings, events: Events) -> dict[str, int]:
     """An undated item's age runs from when it was added or first shown, or else from when it came back."""
     born = {item: added for item, added in listings.added.items() if listings.latest["item"][item].time == NEVER}
     if born:
-        for item, shown in events.frame.group_by("item").agg(pl.min("time")).iter_rows():
+        first_shown = events.rows.lazy().group_by("item").agg(pl.min("time"))
+        for item, shown in first_shown.collect(engine="streaming").iter_rows():
             if item in born and item not in listings.ever_deleted:
                 born[item] = min(born[item], shown)
     return born

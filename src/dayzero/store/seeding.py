@@ -1,7 +1,6 @@
 """Seed a store from tables."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -9,16 +8,18 @@ import polars as pl
 from dayzero.base.files import PathLike
 from dayzero.base.settings import checked
 from dayzero.bundle.digest import TOLERANCE
-from dayzero.data.dataset import read_dataset
-from dayzero.data.events import Events, context_table
+from dayzero.data.dataset import Dataset, read_dataset
+from dayzero.data.events import Events, context_sample
 from dayzero.data.kinds import kinds_of
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import Source
 from dayzero.data.times import clock
+from dayzero.runtime.temporary import TempFolder
 from dayzero.store import conversion, erasure, log, retention
 from dayzero.store.database import Database
 from dayzero.store.listings import Listings
 from dayzero.store.log import Store
+from dayzero.store.reading import read_records
 from dayzero.store.records import EVENT_KINDS, Record, content_hash
 from dayzero.store.twins import FileEvents
 
@@ -26,7 +27,13 @@ _BATCH = 20_000
 
 
 def import_log(
-    events: Source, *, store: PathLike, items: Source | None = None, users: Source | None = None, **options: Any
+    events: Source,
+    *,
+    store: PathLike,
+    items: Source | None = None,
+    users: Source | None = None,
+    temp_dir: PathLike | None = None,
+    **options: Any,
 ) -> dict[str, int]:
     """Put tables into a store, all or none.
 
@@ -38,6 +45,7 @@ def import_log(
         store: An SQLite file or a PostgreSQL URL, which is made into a store if it is not one yet.
         items: A table of items' features.
         users: A table of users' features.
+        temp_dir: Where a log that is larger than memory is sorted.
         **options: How to read the tables, as for `fit`.
 
     Returns:
@@ -49,53 +57,54 @@ def import_log(
         >>> dz.import_log(feed.events, store="feed.db")
         {'events': 0, 'skipped': 2000, 'items': 0, 'users': 0}
     """
-    data = read_dataset(events, items, users, checked(DataOptions, options))
-    given = data.events
-    if data.skips:
-        given = replace(given, rows=pl.concat([data.skips.frame, given.frame]))
-    given = given.in_order()
+    with TempFolder(temp_dir) as temp:
+        return _import(read_dataset(events, items, users, checked(DataOptions, options), temp), store, temp)
+
+
+def _import(data: Dataset, store: PathLike, temp: TempFolder) -> dict[str, int]:
+    given = data.with_skips().in_order()
     now = clock()
     entities = {
         role: conversion.of_entities(role, table, kinds_of(table.features), now)
         for role, table in (("item", data.items), ("user", data.users))
     }
-    kinds = kinds_of(context_table(given.frame, given.name, data.options))
+    kinds = kinds_of(context_sample(given, data.options))
 
     with Store(store, given.task) as target:
-        held = _Held(given)
+        held = _Held(given, temp)
         held.read(target.reader)  # most of the reading, while other writers go on
         with target.writing() as database:
             held.read(database)
             counts = {f"{role}s": _append_changed(database, role, entities[role], held.listings) for role in entities}
             new = erasure.without_forgotten(held.files.remaining(), held.listings.forgotten)
             new = retention.without_old_events(database, new)
-            for start in range(0, len(new), _BATCH):
-                batch = new.slice(start, start + _BATCH)
-                log.append(database, conversion.of_events("imported", batch, kinds, data.options))
+            for part in new.parts():
+                for start in range(0, len(part), _BATCH):
+                    batch = part.slice(start, start + _BATCH)
+                    log.append(database, conversion.of_events("imported", batch, kinds, data.options))
     return {"events": len(new), "skipped": len(given) - len(new), **counts}
 
 
 class _Held:
     """What the store holds already, of what is being imported."""
 
-    def __init__(self, given: Events) -> None:
+    def __init__(self, given: Events, temp: TempFolder) -> None:
         self.files = FileEvents(given)
         self.listings = Listings()
-        self._given = given
+        self._task = given.task
+        self._temp = temp
         self._position = 0
         self._where = "TRUE"
         if given.has_times:
-            earliest = int(given.frame["time"].to_numpy().min()) - TOLERANCE
-            latest = int(given.frame["known_at"].to_numpy().max()) + TOLERANCE
+            ends = given.rows.lazy().select(pl.min("time") - TOLERANCE, pl.max("known_at") + TOLERANCE)
+            earliest, latest = ends.collect().row(0)
             self._where = f"(kind NOT IN {EVENT_KINDS} OR (known_at >= {earliest} AND time <= {latest}))"
 
     def read(self, database: Database) -> None:
         """The records that have come since the last call."""
         last = log.last_number(database)
-        for page in log.pages(database, self._position, f"number <= {last} AND {self._where}"):
-            stored = [record for record in page if record.kind in EVENT_KINDS]
-            self.files.strike_off(stored, conversion.as_events(stored, self._given.task, database.name))
-            self.listings.read(page)
+        pages = log.pages(database, self._position, f"number <= {last} AND {self._where}")
+        self.files.strike_off(read_records(pages, self.listings, self._task, database.name, self._temp))
         self._position = last
 
 

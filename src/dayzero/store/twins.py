@@ -1,7 +1,6 @@
 """Match a store's events with the same events in files, or in a model that was fitted on files."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +9,14 @@ import polars as pl
 from dayzero.base.arrays import Array, Rows, Times
 from dayzero.bundle import ModelBundle
 from dayzero.bundle.digest import TOLERANCE, Digest, EventKeys
-from dayzero.catalogue.ids import Ids
-from dayzero.data.events import Events, pair_hash
+from dayzero.data import spool
+from dayzero.data.events import CONTEXT, Events, pair_hash
+from dayzero.store.reading import HAS_IMPRESSION, KIND
 from dayzero.store.records import Record
 
 ANY_TIME = 2**60
 """The tolerance for files that have no times."""
+_MATCHED = pl.exclude(f"^{CONTEXT}.*$")
 
 
 class Twins(NamedTuple):
@@ -26,59 +27,58 @@ class Twins(NamedTuple):
     """Whether the other side holds this like's impression as a skip of its own."""
 
 
-def _claim(digest: Digest, records: Sequence[Record], keys: EventKeys, tolerance: Times) -> Twins:
+def _claim(digest: Digest, keys: EventKeys, tolerance: Times, joined: Array) -> Twins:
+    """`joined` marks the likes that the store joined to an impression."""
     has_twin = digest.claim(keys, tolerance)
-    joined = np.flatnonzero([record.kind == "event" and record.impression is not None for record in records])
     likes = keys.take(joined)
     as_skips = likes._replace(known_at=likes.time, value=np.zeros_like(likes.value))
-    has_stray_skip = np.zeros(len(records), bool)
+    has_stray_skip = np.zeros(len(joined), bool)
     has_stray_skip[joined] = digest.claim(as_skips, tolerance[joined])
     return Twins(has_twin, has_stray_skip)
 
 
-def _tolerances(records: Sequence[Record], has_times: bool) -> Times:
+def _tolerances(is_imported: Array, has_times: bool) -> Times:
     """An imported event kept the time that its file gave it. A live one may have been timed by the server."""
     if not has_times:
-        return np.full(len(records), ANY_TIME)
-    return np.array([0 if record.kind == "imported" else TOLERANCE for record in records], np.int64)
+        return np.full(len(is_imported), ANY_TIME)
+    return np.where(is_imported, 0, TOLERANCE).astype(np.int64)
 
 
 class FileEvents:
-    """Events from files, from which those that the store holds are struck off."""
+    """Events from files, from which those that the store holds are struck off. Each takes a byte of memory."""
 
     def __init__(self, events: Events) -> None:
         self._events = events
-        self._index: _Index | None = None  # made only if the store has events
+        self._is_held = np.zeros(len(events), bool)
 
-    def strike_off(self, records: Sequence[Record], stored: Events) -> None:
-        """`stored` is the records as a table."""
-        if not records:
+    def strike_off(self, stored: Events) -> None:
+        """`stored` is from `read_records`. Twins share a user, so large logs are matched some users at a time."""
+        if not stored:
             return
-        index = self._index = self._index or _Index.of(self._events.frame)
-        user = index.users.find(stored.frame["user"].to_list())
-        item = index.items.find(stored.frame["item"].to_list())
-        keys = EventKeys.of(stored.frame, user, item)
-        _claim(index.digest, records, keys, _tolerances(records, self._events.has_times))
+        given = self._events.rows.with_row_index("index").lazy()
+        count = spool.passes_for(len(self._events) + len(stored))
+        for number in range(count):
+            is_in_group = pl.col("user").hash() % count == number
+            records = stored.rows.lazy().filter(is_in_group).select(_MATCHED).collect()
+            if len(records):
+                could_match = is_in_group & pl.col("user").is_in(records["user"].unique().implode())
+                self._match(given.filter(could_match).select(_MATCHED).collect(), records)
+
+    def _match(self, given: pl.DataFrame, records: pl.DataFrame) -> None:
+        user, item = (
+            pl.concat([given[role], records[role]]).rank("dense").to_numpy().astype(np.int32)
+            for role in ("user", "item")
+        )
+        count = len(given)
+        index = given["index"].to_numpy()
+        digest, order = Digest.of(EventKeys.of(given, user[:count], item[:count]), self._is_held[index])
+        keys = EventKeys.of(records, user[count:], item[count:])
+        tolerance = _tolerances((records[KIND] == "imported").to_numpy(), self._events.has_times)
+        _claim(digest, keys, tolerance, ((records[KIND] == "event") & records[HAS_IMPRESSION]).to_numpy())
+        self._is_held[index[order]] = digest.claimed
 
     def remaining(self) -> Events:
-        if self._index is None:
-            return self._events
-        rows = np.sort(self._index.order[~self._index.digest.claimed])
-        return replace(self._events, rows=self._events.frame[rows])
-
-
-class _Index(NamedTuple):
-    users: Ids
-    items: Ids
-    digest: Digest
-    order: Array
-    """The row of each of the digest's events."""
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame) -> "_Index":
-        users, items = (Ids(frame[role].unique().sort().to_list()) for role in ("user", "item"))
-        user, item = (frame[role].rank("dense").to_numpy().astype(np.int32) for role in ("user", "item"))
-        return cls(users, items, *Digest.of(EventKeys.of(frame, user, item), np.zeros(len(frame), bool)))
+        return self._events.where(~self._is_held) if self._is_held.any() else self._events
 
 
 class LearnedTest:
@@ -103,16 +103,18 @@ class LearnedTest:
         user, item = bundle.rows_of(events)
         keys = EventKeys.of(events.frame, user, item)
         is_old = np.array([self._is_old(record) for record in records])
-        tolerance = _tolerances(records, bundle.has_times)
+        is_imported = np.array([record.kind == "imported" for record in records])
+        tolerance = _tolerances(is_imported, bundle.has_times)
         # What arrives once the model is in service is a repeat, however soon, unless it has the very same time.
         is_lapse = np.array([record.kind == "lapse" for record in records])
         tolerance[~is_old & ~(is_lapse & bundle.has_times)] = 0
         if not bundle.rules.is_timeline:
             # Folding a live rating again does no harm, while leaving one out could let an earlier one stand.
-            is_old = np.array([record.kind == "imported" for record in records])
+            is_old = is_imported
             keys.pair[~is_old] = -1
 
-        twins = _claim(bundle.learned.digest, records, keys, tolerance)
+        joined = np.array([record.kind == "event" and record.impression is not None for record in records])
+        twins = _claim(bundle.learned.digest, keys, tolerance, joined)
         undecided = is_old & ~twins.has_twin
         predates_log = undecided & (keys.known_at + tolerance < bundle.learned.first)
         beyond = undecided & ~predates_log & bundle.learned.beyond_digest(keys.time, keys.known_at, tolerance)

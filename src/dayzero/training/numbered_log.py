@@ -13,13 +13,10 @@ from dayzero.base.units import NEVER
 from dayzero.catalogue.contexts import Contexts
 from dayzero.data import spool
 from dayzero.data.dataset import Dataset
-from dayzero.data.events import Events, as_log, context_table
+from dayzero.data.events import Events, as_log, context_sample
 from dayzero.data.features import Features
-from dayzero.data.options import DataOptions
 from dayzero.data.tally import Tally
 from dayzero.training.entity_index import EntityIndex
-
-_CONTEXT_SAMPLE = 2_000_000  # rows
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class NumberedLog:
         rows = spool.rewritten(data.events.rows, lambda rows: _numbered(rows, users, items))
         first = ("user", "time") if data.kind == "ratings" else ()
         events = replace(data.events, rows=rows).in_order(*first)
-        context = _context_features(events, data.options)
+        context = Features.fit(context_sample(events, data.options))[0]
         features = {"item": items.features, "user": users.features, "context": context}
         return cls(events, users, items, Contexts(context, data.options), features)
 
@@ -97,9 +94,3 @@ def _users_and_items(numbered: pl.DataFrame) -> tuple[Rows, Rows]:
 
 def _numbered(rows: pl.LazyFrame, users: EntityIndex, items: EntityIndex) -> pl.LazyFrame:
     return items.numbered(users.numbered(rows, "user"), "item")
-
-
-def _context_features(events: Events, options: DataOptions) -> Features:
-    rows = events.rows.lazy()
-    sample = rows.gather_every(len(events) // _CONTEXT_SAMPLE + 1) if options.context else rows.clear()
-    return Features.fit(context_table(sample.collect(), events.name, options))[0]
