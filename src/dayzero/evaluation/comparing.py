@@ -74,7 +74,7 @@ def compare(
 
 
 def _load(models: Sequence[PathLike]) -> dict[str, ModelBundle]:
-    names = [] if isinstance(models, str | os.PathLike) else list(dict.fromkeys(map(os.fspath, models)))
+    names = [] if isinstance(models, str | os.PathLike) else list(dict.fromkeys(map(str, models)))
     if len(names) < 2:
         raise InputError("Give two or more model files to compare.")
     bundles = {name: ModelBundle.unpack(*model_file.read(name).contents) for name in names}
