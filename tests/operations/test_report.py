@@ -146,3 +146,8 @@ def test_the_route_reads_only_the_latest_records_and_keeps_its_answer(model, sto
         assert reply["truncated"]
         assert reply["impressions"] == 9  # the first of the ten was shown before its record
         assert client.get("/v1/report?since=1d").json()["impressions"] == 0
+
+        for number in range(12):
+            rec.show(shown(f"user{number}", "a2"))
+        (group,) = client.get("/v1/report?since=2d").json()["models"]
+        assert (group["impressions"], group["clicks"]) == (9, 0)

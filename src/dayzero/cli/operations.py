@@ -50,12 +50,11 @@ def report(
     from pydantic_core import to_json
 
     from dayzero.evaluation.live_tables import COLUMNS, tables_of
+    from dayzero.evaluation.page import live_page
 
     check_writable(html, [store])
     results = dz.live_report(store, since)
     if html:
-        from dayzero.evaluation.page import live_page
-
         with replacing(html) as draft:
             draft.write_text(live_page(results), "utf-8")
     if as_json:

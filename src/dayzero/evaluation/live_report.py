@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from pydantic import PositiveInt
+
 from dayzero.base.files import PathLike
 from dayzero.base.settings import Duration, Settings, checked, microseconds
 from dayzero.data.times import as_datetime, clock
@@ -24,6 +26,7 @@ class LiveReport:
 
 class _Period(Settings):
     since: Duration
+    most_records: PositiveInt | None
 
 
 def live_report(store: PathLike, since: str | timedelta = "7d", most_records: int | None = None) -> LiveReport:
@@ -46,7 +49,7 @@ def live_report(store: PathLike, since: str | timedelta = "7d", most_records: in
         >>> [(group.name, group.click_rate) for group in dz.live_report("feed.db").experiments]
         [('control', 0.5)]
     """
-    start = clock() - microseconds(checked(_Period, {"since": since}).since)
+    start = clock() - microseconds(checked(_Period, {"since": since, "most_records": most_records}).since)
     with Store(store) as opened:
         outcomes = read_outcomes(opened.reader, start, most_records)
     models = groups_by(outcomes, "model")

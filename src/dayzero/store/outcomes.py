@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from dayzero.store import log, placements
+from dayzero.store import placements
 from dayzero.store.database import Database
 
 GROUPS = ("model", "experiment")
 _AT_ONCE = 5000  # records
+_WANTED = "placement IS NOT NULL AND time >= $1"
 _ROW = pl.Schema(
     {
         "kind": pl.String,
@@ -36,14 +37,16 @@ class Outcomes(NamedTuple):
 
 def read_outcomes(database: Database, since: int, most_records: int | None = None) -> Outcomes:
     """Of the impressions from a moment on. One that is still open counts as not clicked."""
-    last = log.last_number(database)
+    last, still_open = _open_impressions(database, since, most_records)
     start = 0 if most_records is None else max(last - most_records, 0)
     first_whole = max(since, _moment_of(database, start)) if start else since
+    if len(still_open) == most_records:
+        first_whole = max(first_whole, still_open["time"][-1] + 1)
 
-    by_user = [_summed(_as_table([]))]
-    items = [_as_table([]).select(*GROUPS, "item")]
-    for rows in filter(len, _pages(database, start, last, first_whole, most_records)):
-        table = _as_table(rows)
+    still_open = still_open.filter(pl.col("time") >= first_whole)
+    by_user = [_summed(still_open)]
+    items = [still_open.select(*GROUPS, "item")]
+    for table in _closed_impressions(database, start, last, first_whole):
         by_user.append(_summed(table))
         items.append(table.select(*GROUPS, "item").unique())
         if sum(map(len, by_user[1:])) > len(by_user[0]):  # so that memory follows the users, and not the log
@@ -59,17 +62,28 @@ def _moment_of(database: Database, number: int) -> int:
     return rows[0][0] if rows else 0
 
 
-def _pages(database: Database, start: int, last: int, since: int, most_open: int | None) -> Iterator[list[Any]]:
-    """Open impressions come first, so one that closes meanwhile is not read twice."""
-    wanted = "placement IS NOT NULL AND time >= $1"
-    limit = "" if most_open is None else f"ORDER BY closes DESC LIMIT {most_open}"
-    yield database.query(
-        f"SELECT 'lapse', who, item, time, 0, NULL, placement FROM dayzero_open WHERE {wanted} {limit}", since
+def _open_impressions(database: Database, since: int, most: int | None) -> tuple[int, pl.DataFrame]:
+    """The log's last number, and those that were open at that record, latest first.
+
+    One statement reads both, so an impression that closes meanwhile is neither missed nor read twice.
+    """
+    limit = "" if most is None else f"LIMIT {most:d}"
+    rows = database.query(
+        "SELECT number, 'lapse', who, item, time, 0, NULL, placement "
+        "FROM (SELECT coalesce(max(number), 0) AS number FROM dayzero_log) AS log_end "
+        f"LEFT JOIN dayzero_open ON {_WANTED} ORDER BY time DESC {limit}",
+        since,
     )
+    return rows[0][0], _as_table([row[1:] for row in rows]).drop_nulls("user")
+
+
+def _closed_impressions(database: Database, start: int, last: int, since: int) -> Iterator[pl.DataFrame]:
+    """A short statement at a time, as a long one would keep `forget` from overwriting an SQLite file."""
     columns = "kind, who, item, time, value, type, placement"
-    sql = f"SELECT {columns} FROM dayzero_log WHERE {wanted} AND number > $2 AND number <= $3"
+    sql = f"SELECT {columns} FROM dayzero_log WHERE {_WANTED} AND number > $2 AND number <= $3"
     for after in range(start, last, _AT_ONCE):
-        yield database.query(sql, since, after, min(after + _AT_ONCE, last))
+        if rows := database.query(sql, since, after, min(after + _AT_ONCE, last)):
+            yield _as_table(rows)
 
 
 def _as_table(rows: list[Any]) -> pl.DataFrame:
