@@ -11,7 +11,8 @@ import dayzero as dz
 from dayzero.base.units import DAY
 from dayzero.evaluation.click_rates import groups_by
 from dayzero.server import live_results
-from dayzero.store.outcomes import Outcomes
+from dayzero.store.log import Store
+from dayzero.store.outcomes import Outcomes, read_outcomes
 from tests.live.clients import client_of
 from tests.live.store.support import ago, like, log_of, sqlite_only, wait_for_lapses
 
@@ -41,6 +42,21 @@ def test_each_way_that_an_impression_ends_is_counted_once(replica, store):
     assert [(group.name, group.impressions) for group in report.models] == [(waiting.version, 8)]
     assert "No two groups can be compared" in report.verdict
     assert dz.live_report(store, "9d").impressions == 9
+
+
+def test_an_impression_that_closes_during_a_report_is_counted_once(replica, store, monkeypatch):
+    rec = replica(label_window="1h")
+    items = [f"a{n}" for n in range(20)]
+    rec.show(shown("ana", *items))
+    with Store(store) as opened:
+        query = opened.reader.query
+
+        def after_a_like(*arguments):
+            rec.record(like("ana", items.pop()))
+            return query(*arguments)
+
+        monkeypatch.setattr(opened.reader, "query", after_a_like)
+        assert read_outcomes(opened.reader, since=0).by_user["impressions"].sum() == 20
 
 
 @sqlite_only

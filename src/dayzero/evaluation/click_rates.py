@@ -110,5 +110,5 @@ def _errors(users: pl.DataFrame) -> pl.DataFrame:
 def _margin(errors: pl.DataFrame, comparisons: int = 1) -> float:
     """Half an interval's width. Several comparisons share the 5% of false alarms, by Bonferroni's rule."""
     users = len(errors)
-    variance = float((errors["error"] ** 2).sum()) * users / (users - 1)
+    variance = math.fsum(errors["error"] ** 2) * users / (users - 1)
     return NormalDist().inv_cdf(1 - _FALSE_ALARMS / 2 / comparisons) * math.sqrt(variance)
