@@ -11,7 +11,6 @@ import numpy as np
 import dayzero as dz
 from benchmarks.common import cpu_seconds, print_table
 
-_USERS = 500
 _FILTER = {"where": {"price": {"min": 5, "max": 90}, "author": {"not": ["desk-1"]}}}
 _CAP = {"max_per": {"author": 2}}
 _DIVERSITY = {"diversity": 0.3}
@@ -27,13 +26,13 @@ _CASES: dict[str, dict[str, Any]] = {
 }
 
 
-def rows(items: int, events: int) -> Iterator[list[str]]:
+def rows(items: int, events: int, calls: int) -> Iterator[list[str]]:
     """Plain and ruled calls take turns, for different users, so that neither finds the other's data in the cache."""
     feed = dz.simulate(events, items=items)
     priced = feed.items.with_columns(price=np.random.default_rng(0).uniform(0, 100, len(feed.items)))
     actions = feed.events.filter(label=1).drop("label")
     recommender = dz.fit(actions, items=priced, likes_only=True)
-    users = actions["user"].tail(_USERS).to_list()
+    users = actions["user"].tail(calls).to_list()
     for name, rules in _CASES.items():
         recommender.recommend(users[0], **rules)
         plain = []
@@ -49,9 +48,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--events", type=int, default=600_000, help="impressions to simulate; a third click")
+    parser.add_argument("--users", type=int, default=500, help="lists to time for each row")
     arguments = parser.parse_args()
     title = f"Ten of {arguments.items:,} items, median CPU time"
-    print_table(title, ["Rules", "ms", "Plain, ms", "Ratio"], rows(arguments.items, arguments.events))
+    found = rows(arguments.items, arguments.events, arguments.users)
+    print_table(title, ["Rules", "ms", "Plain, ms", "Ratio"], found)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ def test_the_benchmarks_print_their_tables(tasks, tmp_path):
     commands = {
         "accuracy": [tasks, "--seeds", 1, "--results", tmp_path, "--peers", *PEERS],
         "action_types": [tasks, "--seeds", 1],
+        "rules": ["--items", 100, "--events", 1500, "--users", 5],
         "speed": [tasks, "--catalogues", 50, 500, "--events", 1500],
     }
     program = (
@@ -45,4 +46,4 @@ def test_the_benchmarks_print_their_tables(tasks, tmp_path):
     rows = {line.split(" | ")[0][2:]: line.split(" | ")[1:] for line in output.splitlines() if line.startswith("| ")}
     for name in ("dayzero", "popularity", "hot", "co-visitation", "lambdarank"):
         assert float(rows[name][0]) > 0.15
-    assert {"ease", "buy", "view", "`recommend`, 500 items"} <= set(rows)
+    assert {"ease", "All four", "buy", "view", "`recommend`, 500 items"} <= set(rows)

@@ -90,6 +90,17 @@ def test_a_reply_is_logged_with_its_positions_model_and_experiment(top, feed, tm
         assert [(each["item"], "impression" in each) for each in ranked] == [("new", True)]
         refused = client.post("/v1/recommend", json=query | {"show": False})
         assert (refused.status_code, "needs show" in refused.text) == (422, True)
+        refused = client.post("/v1/recommend", json={"show": True})
+        assert (refused.status_code, "needs a user" in refused.text) == (422, True)
+
+
+def test_a_range_holds_for_an_item_that_another_replica_added(replica):
+    one = replica()
+    other = replica()
+    one.add_items({"item": "long", "minutes": "1,200.5", "published": "2001-02-03T04:05"})
+    other.sync()
+    for where in ({"minutes": {"min": 1200.5}}, {"published": {"min": "2001-02-03", "max": "2001-02-04"}}):
+        assert other.recommend("ana", where=where)["item"].to_list() == ["long"]
 
 
 def test_rules_over_http_have_limits_and_hints(model, tmp_path):

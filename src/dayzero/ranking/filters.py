@@ -11,8 +11,6 @@ from dayzero.catalogue.catalogue import Catalogue
 from dayzero.models.interface import Allowed
 from dayzero.ranking.rules import ListRules
 
-Filter = ListRules
-
 
 class AllowedItems:
     """The items on offer that pass the rules' filters and that the user has not seen."""
