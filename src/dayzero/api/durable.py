@@ -51,7 +51,7 @@ class DurableRecommender(Recommender):
         super().__init__(self._replica)
 
     def recommend(
-        self, user: Id | None, k: int = 10, *, show: bool = False, experiment: str | None = None, **options: Any
+        self, user: Id | None = None, k: int = 10, *, show: bool = False, experiment: str | None = None, **options: Any
     ) -> pl.DataFrame:
         """The best items on offer that the user has not seen, perhaps as the next page of a feed.
 
