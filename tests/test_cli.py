@@ -3,11 +3,14 @@ import io
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+
+import dayzero as dz
 
 DATA = ("events.csv", "--items", "items.csv", "--set", "epochs=1")
 
@@ -80,8 +83,11 @@ def test_recommend_and_inspect(run, files, fitted):
 def test_demo(run):
     result = run("demo", "--events", 8000)
     assert result.code == 0
-    for words in ("simulated", "best possible", "After liking"):
+    for words in ("simulated", "best possible", "Related to", "logged-out visitor", "published this second"):
         assert words in result.out
+    assert result.out.count("\n") <= 32
+    newest = datetime.fromisoformat(dz.load("dayzero-demo/feed.dz").describe()["newest_event"]).replace(tzinfo=UTC)
+    assert abs(datetime.now(UTC) - newest) < timedelta(days=1)
     assert run("recommend", "dayzero-demo/feed.dz", "--user", "u1").out.count("\n") == 11
     Path("events.csv").write_text("mine")
     assert run("demo", "--folder", ".").code == 2

@@ -9,6 +9,9 @@ import numpy as np
 from dayzero.base.arrays import Array, Floats, Rows
 from dayzero.base.kernels import kernel, step
 
+KIND_WEIGHTS = {"text": 1.0, "tags": 0.5, "category": 0.25, "number": 0.1}
+"""How much a match in each kind of column says about two items. Words say what an item is about."""
+
 _SAMPLE = 8192  # items, over which tokens are counted
 _BUCKETS = 2**18
 _HALF_TRUSTED = 20  # events
@@ -16,14 +19,17 @@ _ITEMS_AT_ONCE = 16_384
 
 
 class ItemTokens(NamedTuple):
-    """Each array is [items, width], and a key of 0 is no token."""
+    """The first three are [items, width], and a key of 0 is no token."""
 
     key: Array
     weight: Floats
+    kind: Array
+    kind_scales: Floats
+    """What the weight of a token of each kind is multiplied by."""
 
     @classmethod
-    def none(cls, items: int) -> "ItemTokens":
-        return cls(np.zeros((items, 0), np.uint32), np.zeros((items, 0), np.float32))
+    def of_one_kind(cls, key: Array, weight: Floats) -> "ItemTokens":
+        return cls(key, weight, np.broadcast_to(np.uint8(0), key.shape), np.ones(1, np.float32))
 
 
 class Similarity:
@@ -69,8 +75,10 @@ class _Content(NamedTuple):
 
 
 @step
-def _tf_idf(key: int, weight: float, frequencies: Array, sampled: int) -> float:
-    return weight * math.log(np.float32(1 + sampled / max(frequencies[key % _BUCKETS], 1)))
+def _tf_idf(tokens: ItemTokens, item: int, slot: int, frequencies: Array, sampled: int) -> float:
+    weight = tokens.weight[item, slot] * tokens.kind_scales[tokens.kind[item, slot]]
+    frequency = max(frequencies[tokens.key[item, slot] % _BUCKETS], 1)
+    return float(weight * math.log(np.float32(1 + sampled / frequency)))
 
 
 @step
@@ -78,7 +86,7 @@ def _length(tokens: ItemTokens, item: int, frequencies: Array, sampled: int) -> 
     squares = 1e-12
     for slot, key in enumerate(tokens.key[item]):
         if key:
-            squares += _tf_idf(key, tokens.weight[item, slot], frequencies, sampled) ** 2
+            squares += _tf_idf(tokens, item, slot, frequencies, sampled) ** 2
     return math.sqrt(squares)
 
 
@@ -114,7 +122,7 @@ def _unit_weights(tokens: ItemTokens, items: Rows, frequencies: Array, sampled: 
         length = _length(tokens, item, frequencies, sampled)
         for slot, key in enumerate(tokens.key[item]):
             if key:
-                weights[place, slot] = _tf_idf(key, tokens.weight[item, slot], frequencies, sampled) / length
+                weights[place, slot] = _tf_idf(tokens, item, slot, frequencies, sampled) / length
     return weights
 
 
@@ -127,7 +135,7 @@ def _content_cosines(tokens: ItemTokens, content: _Content, items: Rows) -> Floa
             if key and content.in_basket[key % _BUCKETS]:
                 found = min(np.searchsorted(content.keys, key), len(content.keys) - 1)
                 if content.keys[found] == key:
-                    weight = _tf_idf(key, tokens.weight[item, slot], content.frequencies, content.sampled)
+                    weight = _tf_idf(tokens, item, slot, content.frequencies, content.sampled)
                     product += weight * content.weights[found]
         if product:
             cosines[place] = product / _length(tokens, item, content.frequencies, content.sampled)

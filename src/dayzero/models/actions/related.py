@@ -15,12 +15,12 @@ from dayzero.models.actions.state.profile import Profile, read_profile
 from dayzero.models.actions.state.state import State
 from dayzero.models.actions.state.tables import CONTENT_KINDS, Tables
 from dayzero.models.interface import Allowed
+from dayzero.models.similarity import KIND_WEIGHTS
 
 _CHANCE_POWER = 0.25
 _NO_TIE = 1e-4
 _FEW_EVENTS = 5  # with this many, an item's content counts half
-_KIND_WEIGHTS = {"text": 1.0, "tags": 0.5, "category": 0.25, "number": 0.1}
-_BY_KIND = np.array([_KIND_WEIGHTS[kind] for kind in CONTENT_KINDS], np.float32)
+_BY_KIND = np.array([KIND_WEIGHTS[kind] for kind in CONTENT_KINDS], np.float32)
 _LOOKED_UP = 4  # new items of a basket, whose every token is looked up in the postings
 
 
@@ -62,10 +62,12 @@ class RelatedScorer(ActionScorer):
 def _ties(tables: Tables, profile: Profile, items: Rows, kind_weights: Array, content_weight: float) -> Floats:
     """How often each item went with the basket's, less so if it goes with everything, and how alike they read."""
     ties = np.zeros(len(items), np.float32)
-    share = 1 / np.sqrt(max(len(profile.history), 1))  # which makes the profile's sums means
+    size = max(len(profile.history), 1)
+    share = 1 / np.sqrt(size)  # which makes the profile's sums means
+    damping_power = size / (size + 1) / 2  # what goes with everything gains most from a large basket
     for place, item in enumerate(items):
         rate = share * sums.find(profile.neighbours, item).all
-        damping = np.sqrt(1 + tables.items[item].users / _FEW_EVENTS)
+        damping = (1 + tables.items[item].users / _FEW_EVENTS) ** damping_power
         cosine = 0.0
         for token in tables.tokens[item]:
             if not token.key:

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from dayzero.base.arrays import Rows
 from dayzero.base.units import NEVER
 from dayzero.models.engagement.feature_groups import FEATURE_GROUPS, ITEM_AGE, ITEM_RECORD, FeatureGroup
@@ -14,8 +12,9 @@ from dayzero.models.wording import ago, counted
 
 VERBS = {SKIP: "skipped", LIKE: "liked"}
 
+_RARE = 0.02  # added to a token's share of the typical items
 _SHARED = {
-    "text": "shares words with",
+    "text": "shares a word with",
     "tags": "shares a tag with",
     "category": "shares a category with",
     "number": "is close in a number to",
@@ -31,6 +30,8 @@ class Facts(NamedTuple):
     time: int
     history: Rows
     """[2, k]: the user's skips, then likes."""
+    typical: Rows
+    """Some items that stand for the catalogue."""
 
     def about(self, group: FeatureGroup, is_for: bool) -> tuple[str, int]:
         """A statement, and the row of the past item that it ends with, or 0."""
@@ -63,7 +64,8 @@ class Facts(NamedTuple):
             age = f"published {ago(self.time - published)}"
         else:
             age = f"first seen {ago(self.time - counts['first'])}" if counts["serial"] else "new"
-        return f"{age}, and last seen {ago(self.time - counts['last'])}" if counts["serial"] else age
+        verb = "liked" if self.tables.constants["likes_only"][0] else "shown"
+        return f"{age}, and last {verb} {ago(self.time - counts['last'])}" if counts["serial"] else age
 
     def _user_record(self) -> str:
         total = self.tables.user_counts[self.user]["total"]
@@ -72,15 +74,18 @@ class Facts(NamedTuple):
         return f"this user liked {total[LIKE]:,} of {counted(total.sum(), 'impression')}"
 
     def _shared(self, kind: str, label: int) -> tuple[str, int] | None:
-        """Which of the user's latest likes, or skips, have one of the item's tokens of this kind."""
+        """Of the item's tokens of this kind, the one that most marks out the user's latest likes, or skips."""
         past = self.history[label][self.history[label] != 0]
-        if not len(self.tables.item_tokens) or not len(past):
+        tokens = self.tables.item_tokens
+        if not len(tokens) or not len(past):
             return None
-        own = self.tables.item_tokens[self.item]
+        own = tokens[self.item]
         keys = own["key"][(own["group"] == GROUPS.index(kind)) & (own["key"] != 0)]
-        matches = np.isin(self.tables.item_tokens["key"][past], keys).sum(axis=1)
-        if not matches.any():
+        in_past = (tokens["key"][past, :, None] == keys).any(axis=1)
+        in_typical = (tokens["key"][self.typical, :, None] == keys).any(axis=1)
+        lifts = in_past.mean(axis=0) / (in_typical.mean(axis=0) + _RARE)
+        if lifts.max(initial=0) <= 1:
             return None
-        sharing = np.count_nonzero(matches)
-        closest = int(past[matches.argmax()])
-        return f"{_SHARED[kind]} {counted(sharing, 'item')} that this user {VERBS[label]}, such as", closest
+        sharing = past[in_past[:, lifts.argmax()]]
+        among = f"{len(sharing)} of the {counted(len(past), 'item')}"
+        return f"{_SHARED[kind]} {among} that this user {VERBS[label]} lately, such as", int(sharing[0])

@@ -19,15 +19,16 @@ from dayzero.models.engagement.network.network import Network
 from dayzero.models.engagement.scorer import ShortlistScorer
 from dayzero.models.engagement.settings import EngagementSettings
 from dayzero.models.engagement.shortlist import OfItems, Shortlist, is_worth_it
-from dayzero.models.engagement.state import online_factors
+from dayzero.models.engagement.state import affinity, online_factors
 from dayzero.models.engagement.state.features import StateFeatures
 from dayzero.models.engagement.state.state import State
 from dayzero.models.engagement.state.visit import Visit
 from dayzero.models.interface import Audience, Reason, Scorer
 from dayzero.models.neural.bags import Bag
-from dayzero.models.similarity import ItemTokens, Similarity, directions, trusted_directions
+from dayzero.models.similarity import KIND_WEIGHTS, ItemTokens, Similarity, directions, trusted_directions
 
 _ROWS_AT_ONCE = 4096  # their activations fit in a core's cache
+_GROUP_SCALES = np.sqrt([KIND_WEIGHTS.get(group, 0) for group in affinity.GROUPS], dtype=np.float32)
 _TYPICAL = 100  # of the items shown last stand for a typical candidate
 
 
@@ -146,10 +147,12 @@ class EngagementModel:
             return trusted_directions(online_factors.free_factors(tables.item_factors, rows), events)
 
         if "learners" in self.state.parts:
-            tokens = ItemTokens(tables.item_tokens["key"], tables.item_tokens["value"])
+            stored = tables.item_tokens
+            tokens = ItemTokens(stored["key"], stored["value"], stored["group"], _GROUP_SCALES)
             similarity = Similarity(query.history, tokens, factors)
         else:
-            no_tokens = ItemTokens.none(self._items)
+            blank = Tokens.blank(self._items)
+            no_tokens = ItemTokens.of_one_kind(blank.key, blank.weight)
             similarity = Similarity(query.history, no_tokens, lambda rows: directions(self._vectors[rows]))
         return ShortlistScorer(partial(self._search, query.time), similarity)
 
@@ -183,7 +186,7 @@ class EngagementModel:
             stranger=self.state.read(query._replace(user=nobody, item=nobody)),
             candidates=self.state.read(query._replace(item=latest)),
         )
-        facts = Facts(self.state.tables, int(query.user[0]), item, int(query.time[0]), history)
+        facts = Facts(self.state.tables, int(query.user[0]), item, int(query.time[0]), history, latest)
         return explanation.by_removal(logit, self.state.features, features, baselines, facts)
 
     def embed(self, rows: Rows) -> Floats:

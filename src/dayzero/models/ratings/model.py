@@ -137,7 +137,8 @@ class RatingModel:
         def factors(rows: Rows) -> Floats:
             return trusted_directions(self._factors(rows), self._updates.fitted_count[rows])
 
-        return SimilarityScorer(Similarity(query.history, ItemTokens(self._tokens.key, self._tokens.weight), factors))
+        tokens = ItemTokens.of_one_kind(self._tokens.key, self._tokens.weight)
+        return SimilarityScorer(Similarity(query.history, tokens, factors))
 
     def _factors(self, rows: Rows) -> Floats:
         """Without the bias, which says how good an item is and not what it is like."""
