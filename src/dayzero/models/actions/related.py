@@ -14,6 +14,7 @@ from dayzero.models.actions.state import sums
 from dayzero.models.actions.state.profile import Profile, read_profile
 from dayzero.models.actions.state.state import State
 from dayzero.models.actions.state.tables import CONTENT_KINDS, Tables
+from dayzero.models.audience import highest
 from dayzero.models.interface import Allowed
 from dayzero.models.similarity import KIND_WEIGHTS
 
@@ -21,6 +22,8 @@ _CHANCE_POWER = 0.25
 _NO_TIE = 1e-4
 _FEW_EVENTS = 5  # with this many, an item's content counts half
 _BY_KIND = np.array([KIND_WEIGHTS[kind] for kind in CONTENT_KINDS], np.float32)
+_COMPARED_WHOLE = 30_000  # a new item is compared with every item of a catalogue up to this size
+_CLOSEST = 50
 _LOOKED_UP = 4  # new items of a basket, whose every token is looked up in the postings
 
 
@@ -47,6 +50,9 @@ class RelatedScorer(ActionScorer):
         found = super().retrieve(allowed, k)
         if not len(self._new):
             return found
+        if len(self.tables.items) <= _COMPARED_WHOLE:
+            rows = np.flatnonzero(allowed.mask()).astype(np.int32)
+            return np.union1d(found, rows[highest(self.ties(rows), _CLOSEST + k)])
         keys = self.tables.tokens["key"][self._new]
         alike = self.tables.postings[keys[keys != 0] % len(self.tables.postings)].ravel()
         return np.union1d(found, alike[allowed.among(alike)])
