@@ -76,6 +76,14 @@ class Digest:
         start, stop = np.searchsorted(self.keys.pair, [user << _ITEM_BITS, (user + 1) << _ITEM_BITS])
         return start + np.flatnonzero(self.keys.pair[start:stop] & _ITEM_MASK)
 
+    def has_unclaimed(self, users: Rows) -> Array:
+        """Whether each of these users, in rising order, has an event that no twin has claimed."""
+        if not len(users):
+            return np.zeros(0, bool)
+        start, stop = np.searchsorted(self.keys.pair, [int(users[0]) << _ITEM_BITS, int(users[-1] + 1) << _ITEM_BITS])
+        pairs = self.keys.pair[start:stop][~self.claimed[start:stop]]
+        return np.isin(users, pairs[pairs & _ITEM_MASK != 0] >> _ITEM_BITS)
+
     def erase(self, user: int, keep: Array) -> None:
         """Blank a user's events but those at these positions, at a cost that follows the user."""
         own = self.of_user(user)

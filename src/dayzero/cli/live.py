@@ -89,6 +89,7 @@ def serve(
         Option(metavar="DURATION", help="How long an impression waits for a like. Default: the label delay, or 10m."),
     ] = None,
     expire_after: Annotated[str | None, Option(metavar="DURATION", help="Stop offering items older than this.")] = None,
+    idle_after: Annotated[str | None, Option(metavar="DURATION", help="Users idle this long leave memory.")] = None,
     snapshot_every: Annotated[int, Option(min=1, metavar="RECORDS", help="The most that a restart replays.")] = 500_000,
     retrain_every: Annotated[str | None, Option(metavar="DURATION", help="Run `dayzero retrain` this often.")] = None,
 ) -> None:
@@ -96,6 +97,7 @@ def serve(
     from dayzero.server.serving import serve
 
     settings = {"label_window": label_window, "expire_after": expire_after, "snapshot_every": snapshot_every}
+    settings |= {"idle_after": idle_after}
     serve(model, store or None, host, port, _api_key(api_key_file), settings, retrain_every)
 
 

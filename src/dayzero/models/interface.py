@@ -77,6 +77,12 @@ class Model(Protocol):
     def forget(self, user: int) -> None:
         """Erase all that is filed under a user."""
 
+    def evict(self, user: int) -> None:
+        """Blank a user's row for reuse. What items have learned from the user stays."""
+
+    def last_active(self, users: Rows) -> Times:
+        """The time of each user's latest event, or `NEVER`."""
+
     def scorer(self, query: Query) -> Scorer:
         """For ranking many items for one user. It is valid until State next changes."""
 

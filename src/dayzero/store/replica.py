@@ -38,6 +38,8 @@ class LiveSettings(Settings):
     """How long an impression waits for a like. By default the model's label delay, or else ten minutes."""
     expire_after: Duration | None = None
     """Offer no item that was published, added or first shown longer ago than this, by the clock."""
+    idle_after: Duration | None = None
+    """A user with no event for this long, by the clock, leaves memory. The store keeps their events."""
     snapshot_every: int = 500_000
     """Records between snapshots."""
 
@@ -70,7 +72,7 @@ class Replica:
         self.follower = Follower(path, location, functools.partial(_prepare, settings, warm), replaces)
         self.shared = self.follower.shared
         self._store = self.follower.store
-        self._upkeep = Upkeep(self.follower, settings.snapshot_every)
+        self._upkeep = Upkeep(self.follower, settings.snapshot_every, settings.idle_after)
 
     def moment(self, at: int | None) -> int:
         forks.refuse_if_forked()  # the child has no thread to follow the store, so its answers would go stale
@@ -135,7 +137,8 @@ class Replica:
         storable(pl.Series([user]), "user")
         self.follower.follow()
         with self._store.writing() as database:
-            is_known = answers.knows(self.shared.bundle, user)
+            # A user who has left memory may still be in an older snapshot.
+            is_known = answers.knows(self.shared.bundle, user) or self._settings.idle_after is not None
             erased = erasure.erase(database, user, clock())
             snapshots.drop(database, spared_model=None if is_known or erased else self.follower.served.model)
         self._settle()
@@ -217,6 +220,8 @@ class Replica:
 
 def _prepare(settings: LiveSettings, warm: bool, bundle: ModelBundle) -> None:
     """Not a method, as that would make a cycle, and a model that was swapped out must be freed at once."""
+    if settings.idle_after is not None and not bundle.keeps_time:
+        raise InputError("idle_after needs times, and this model was fitted on ratings without any.")
     if settings.expire_after is not None:
         bundle.expire_after(microseconds(settings.expire_after))
     bundle.features("item").load_encoder()  # now, or an item would be committed that could not be folded

@@ -1,9 +1,12 @@
-"""The background thread of a replica: it follows other writers, closes impressions and takes snapshots."""
+"""The background thread of a replica: it follows other writers, closes impressions, evicts users, takes snapshots."""
 
 import logging
 import threading
 import time
+from datetime import timedelta
 
+from dayzero.base.settings import microseconds
+from dayzero.bundle.idle import evict_idle_users
 from dayzero.data.times import clock
 from dayzero.errors import DayzeroError
 from dayzero.store import impressions
@@ -12,14 +15,17 @@ from dayzero.store.follower import Follower
 logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 2
+_EVICT_EVERY = timedelta(minutes=10)  # or more often, if users are idle sooner
 _SNAPSHOT_SHARE = 0.05  # of the time, at most
 
 
 class Upkeep:
-    def __init__(self, follower: Follower, snapshot_every: int) -> None:
+    def __init__(self, follower: Follower, snapshot_every: int, idle_after: timedelta | None) -> None:
         self._follower = follower
         self._store = follower.store
         self._snapshot_every = snapshot_every
+        self._idle_after = idle_after
+        self._next_eviction = 0.0
         self.is_failing = False
         self._scrubs_asked = 1  # an earlier process may have ended before it could
         self._scrubs_done = 0
@@ -63,7 +69,17 @@ class Upkeep:
         asked = self._scrubs_asked
         if asked > self._scrubs_done and self._store.scrub(wait=0):
             self._scrubs_done = asked
+        self._evict_if_due()
         self._snapshot_if_due()
+
+    def _evict_if_due(self) -> None:
+        if self._idle_after is None or time.monotonic() < self._next_eviction:
+            return
+        self._next_eviction = time.monotonic() + min(_EVICT_EVERY, self._idle_after).total_seconds()
+        for _ in evict_idle_users(self._follower.shared, before=clock() - microseconds(self._idle_after)):
+            if self._stopping.is_set():
+                return
+            self._follower.follow()
 
     def _snapshot_if_due(self) -> None:
         """`forget` deletes snapshots, so a run of requests would otherwise keep the thread writing them."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from dayzero.base.arrays import Arrays, Floats, Metadata, Packed, Rows, Times, prefixed, under
 from dayzero.base.log import Log, Queries, Query, Tokens
+from dayzero.base.units import NEVER
 from dayzero.models.actions.audience import audience
 from dayzero.models.actions.explanation import reasons
 from dayzero.models.actions.ranker import Ranker
@@ -50,6 +51,21 @@ class ActionModel:
 
     def forget(self, user: int) -> None:
         self.state.forget(user)
+
+    def evict(self, user: int) -> None:
+        """The row keeps its list of ignored items, now blank, for its next user."""
+        ignored_rows = self.state.tables.users["ignored_row"]
+        kept = ignored_rows[user]
+        self.state.forget(user)
+        ignored_rows[user] = kept
+
+    def last_active(self, users: Rows) -> Times:
+        tables = self.state.tables
+        last = np.where(tables.users["serial"][users] != 0, tables.users["last"][users], NEVER)
+        ignored_rows = tables.users["ignored_row"][users]
+        for latest in (tables.history[users, 0], tables.ignored[ignored_rows, 0]):
+            last = np.where(latest["item"] != 0, np.maximum(last, latest["time"]), last)
+        return last
 
     def scorer(self, query: Query) -> ActionScorer:
         return ActionScorer(self.state, self.ranker, query)

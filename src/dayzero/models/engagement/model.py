@@ -105,6 +105,13 @@ class EngagementModel:
         self._user_tokens.index[user] = 0
         self._user_tokens.weight[user] = 0
 
+    def evict(self, user: int) -> None:
+        self.forget(user)
+
+    def last_active(self, users: Rows) -> Times:
+        counts = self.state.tables.user_counts
+        return np.where(counts["serial"][users] != 0, counts["last"][users], NEVER)
+
     def score(self, queries: Queries) -> Floats:
         return _probabilities(self._fitted.base_logit, self._read_logits(queries, self.state))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dayzero.base.arrays import Array, Arrays, Floats, Rows, Times, each_array, end_to_end, flat, grown
 from dayzero.base.log import Log, Queries, Tokens
+from dayzero.base.units import NEVER
 from dayzero.models.ratings.member import RatingRequests
 from dayzero.models.ratings.table import (
     Offsets,
@@ -56,6 +57,14 @@ class RatingHistory:
         """A copy of one user's ratings, in row 0."""
         _, entries = self.read(np.array([user], np.int32))
         return RatingHistory(np.array([0, len(entries.item)]), entries, self._contest)
+
+    def last_times(self, user_rows: Rows) -> Times:
+        """When each user last rated, or `NEVER`."""
+        times = np.full(len(user_rows), NEVER)
+        has_rated = self._counts[user_rows] > 0
+        raters = user_rows[has_rated]
+        times[has_rated] = self._entries.time[self._first[raters] + self._counts[raters] - 1]
+        return times
 
     def coming_ratings(self) -> Array:
         """About how many ratings each user will give in the next hundredth of the log's span.

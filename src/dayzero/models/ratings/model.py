@@ -103,12 +103,17 @@ class RatingModel:
         return rows
 
     def forget(self, user: int) -> None:
-        user_rows = np.array([user], np.int32)
-        self._count_ratings(user_rows, sign=-1)
-        self._history.erase(user_rows)
+        self._count_ratings(np.array([user], np.int32), sign=-1)
+        self.evict(user)
+
+    def evict(self, user: int) -> None:
+        self._history.erase(np.array([user], np.int32))
         self._updates.forget(user)
         for member in self._ensemble.members.values():
             member.forget(user)
+
+    def last_active(self, users: Rows) -> Times:
+        return self._history.last_times(users)
 
     def _count_ratings(self, user_rows: Rows, sign: int) -> None:
         user, entries = self._history.read(user_rows)
