@@ -1,19 +1,17 @@
 """A backup is whole and private, and what is restored from it serves as the store did."""
 
+import contextlib
 import itertools
-import shutil
 import stat
 import threading
-from pathlib import Path
 
 import pytest
 
 import dayzero as dz
 from dayzero.store import backups
+from dayzero.store.log import open_database
 from tests.live.servers import wait_for
 from tests.live.store.support import counted, like, log_of, scores, sql, sqlite_only
-
-FORMAT_1 = Path(__file__).parents[1] / "formats" / "v1"
 
 
 def test_a_backup_under_writes_holds_all_that_was_acknowledged(replica, store, tmp_path, monkeypatch):
@@ -72,14 +70,14 @@ def test_a_restored_store_serves_as_before(replica, store, model, target, reques
     assert len(log_of(restored)) == len(log_of(store)) + 1
 
 
-def test_a_store_of_an_older_format_is_copied_as_it_is(store, tmp_path):
-    old = Path(shutil.copy(FORMAT_1 / "busy-store.db", tmp_path / "old.db"))
-    dz.backup(old, backup := tmp_path / "old.backup")
+def test_a_store_of_an_older_format_is_copied_as_it_is(old_store, postgres, tmp_path):
+    dz.backup(old_store, backup := tmp_path / "old.backup")
+    with contextlib.closing(open_database(old_store, create=False)) as database:
+        assert database.query("SELECT format FROM dayzero") == [(1,)]
     contents = backup.read_bytes()
-    dz.restore(backup, store=store)
-    assert old.read_bytes() == (FORMAT_1 / "busy-store.db").read_bytes()
+    dz.restore(backup, store=(restored := postgres.new_database()))
     assert backup.read_bytes() == contents
-    assert log_of(store) == log_of(old)
+    assert log_of(restored) == log_of(old_store)
 
 
 @sqlite_only

@@ -5,7 +5,7 @@ A rate is a ratio of two sums over users, so its error is by the delta method (D
 
 import math
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from statistics import NormalDist
 
 import polars as pl
@@ -77,8 +77,8 @@ def _group(name: str, users: pl.DataFrame, items: int) -> Group:
     margin = _margin(_errors(users)) if has_interval else None
     return Group(
         name=name,
-        first_shown=as_datetime(sums["first"]),
-        last_shown=as_datetime(sums["last"]),
+        first_shown=as_datetime(sums["first"]).replace(tzinfo=UTC),
+        last_shown=as_datetime(sums["last"]).replace(tzinfo=UTC),
         users=len(users),
         impressions=sums["impressions"],
         clicks=sums["clicks"],

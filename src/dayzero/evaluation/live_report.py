@@ -1,7 +1,7 @@
 """How models and experiments are doing with real users, from the impressions in a store."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from pydantic import PositiveInt
 
@@ -55,7 +55,7 @@ def live_report(store: PathLike, since: str | timedelta = "7d", most_records: in
     models = groups_by(outcomes, "model")
     experiments = groups_by(outcomes, "experiment")
     return LiveReport(
-        since=as_datetime(outcomes.since),
+        since=as_datetime(outcomes.since).replace(tzinfo=UTC),
         truncated=outcomes.truncated,
         impressions=sum(group.impressions for group in models),
         verdict=_verdict(models, experiments),
