@@ -1,10 +1,10 @@
-"""The application: the routes, the checks, the page, and how errors become replies."""
+"""The application: the routes, the checks, the console, and how errors become replies."""
 
 import contextlib
 import json
 import logging
 from collections.abc import AsyncIterator, Sequence
-from importlib import metadata, resources
+from importlib import metadata
 from typing import Any
 
 import anyio
@@ -15,6 +15,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
 from dayzero.errors import InputError, StoreError
+from dayzero.server.browsing import browsing_routes
+from dayzero.server.console import add_console
 from dayzero.server.dispatch import WRITERS
 from dayzero.server.guard import Guard
 from dayzero.server.live_results import report_routes
@@ -23,10 +25,6 @@ from dayzero.server.routes import read_routes, write_routes
 from dayzero.server.service import Service
 
 logger = logging.getLogger(__name__)
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 def create_app(service: Service, api_key: str | None = None) -> FastAPI:
@@ -36,16 +34,15 @@ def create_app(service: Service, api_key: str | None = None) -> FastAPI:
         yield
         service.close()
 
-    app = FastAPI(title="dayzero", version=metadata.version("dayzero"), lifespan=lifespan, redoc_url=None)
+    app = FastAPI(title="dayzero", version=metadata.version("dayzero"), lifespan=lifespan, docs_url=None, redoc_url=None)
     registry = new_registry(service)
     app.include_router(read_routes(service))
     app.include_router(write_routes(service))
     app.include_router(report_routes(service.store))
+    app.include_router(browsing_routes(service))
     app.add_middleware(Guard, api_key=api_key)
     app.add_middleware(Timing, registry=registry)
-    _add_page_file(app, "/", "index.html", "text/html")
-    _add_page_file(app, "/page.js", "page.js", "text/javascript")
-    _add_page_file(app, "/page.css", "page.css", "text/css")
+    add_console(app)
     _add_error_replies(app)
 
     # These three take no lock and no thread, so they answer however many requests are waiting.
@@ -65,15 +62,6 @@ def create_app(service: Service, api_key: str | None = None) -> FastAPI:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
     return app
-
-
-def _add_page_file(app: FastAPI, path: str, name: str, media_type: str) -> None:
-    content = (resources.files("dayzero.server") / "page" / name).read_bytes()
-
-    async def send(request: Request) -> Response:
-        return Response(content, headers=_PAGE_HEADERS, media_type=media_type)
-
-    app.add_route(path, send, include_in_schema=False)
 
 
 def _add_error_replies(app: FastAPI) -> None:

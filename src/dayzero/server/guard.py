@@ -8,12 +8,15 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dayzero.server import console
 from dayzero.server.limits import BODY_BYTES
 
 _OPEN_PATHS = ("/healthz", "/readyz")
+_BASIC_CHALLENGE = {"WWW-Authenticate": 'Basic realm="dayzero"'}
+_BEARER_CHALLENGE = {"WWW-Authenticate": 'Bearer realm="dayzero"'}
 _TOO_LARGE = f"The body is over the limit of {BODY_BYTES:,} bytes. Send smaller batches."
 
 
@@ -30,11 +33,8 @@ class Guard:
         self._key = api_key.encode() if api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_guarded = scope["type"] == "http" and scope["path"] not in _OPEN_PATHS
-        if is_guarded and (refusal := self._refusal(scope)):
-            status, detail = refusal
-            challenge = {"WWW-Authenticate": 'Basic realm="dayzero"'} if status == 401 else None
-            await JSONResponse({"detail": detail}, status, challenge)(scope, receive, send)
+        if scope["type"] == "http" and not _is_open(scope) and (refusal := self._refusal(scope)):
+            await _refusal_reply(scope, *refusal)(scope, receive, send)
             return
         received = 0
 
@@ -66,6 +66,22 @@ class Guard:
         if int(headers.get("content-length", 0)) > BODY_BYTES:
             return 413, _TOO_LARGE
         return None
+
+
+def _is_open(scope: Scope) -> bool:
+    """The health checks, and the scripts and styles with which the console asks for the key."""
+    path: str = scope["path"]
+    return path in _OPEN_PATHS or path.startswith(console.ASSETS)
+
+
+def _refusal_reply(scope: Scope, status: int, detail: str) -> Response:
+    """A Basic challenge makes a browser ask for a password with no explanation, so the console never gets one."""
+    if status != 401:
+        return JSONResponse({"detail": detail}, status)
+    if page := console.PAGES.get(scope["path"]):
+        return console.file_reply(page, status, _BEARER_CHALLENGE)
+    is_from_script = "x-requested-with" in Headers(scope=scope)
+    return JSONResponse({"detail": detail}, status, _BEARER_CHALLENGE if is_from_script else _BASIC_CHALLENGE)
 
 
 def _host_name(host: str) -> str:
