@@ -34,7 +34,9 @@ def create_app(service: Service, api_key: str | None = None) -> FastAPI:
         yield
         service.close()
 
-    app = FastAPI(title="dayzero", version=metadata.version("dayzero"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="dayzero", version=metadata.version("dayzero"), lifespan=lifespan, docs_url=None, redoc_url=None
+    )
     registry = new_registry(service)
     app.include_router(read_routes(service))
     app.include_router(write_routes(service))

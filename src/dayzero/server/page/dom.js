@@ -14,6 +14,7 @@ export const hint = (...text) => element("p.hint", ...text);
 export const notice = (...text) => element("p.notice", ...text);
 export const card = (title, ...content) => element("section.card", element("h2", title), ...content);
 export const count = (number) => number.toLocaleString("en");
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export function date(iso) {

@@ -1,6 +1,6 @@
 // What sets the three kinds of log apart: how a score reads, and what a user can do.
 
-const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 }).format;
+const chance = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 }).format;
 const timesTheOdds = (effect) => `odds × ${Math.exp(effect).toFixed(2)}`;
 const outcome = (text, fields) => ({ text, fields });
 
@@ -8,7 +8,7 @@ const KINDS = {
   impressions: {
     scoreName: "Chance of a like",
     scoreMeaning: "how likely the user is to like the item, if it is shown",
-    score: percent,
+    score: chance,
     effect: timesTheOdds,
     outcomes: () => [outcome("Like", { label: 1 }), outcome("Skip", { label: 0 })],
     past: ({ label }) => ({ 1: "Liked", 0: "Skipped" })[label] ?? "Shown",
@@ -16,7 +16,7 @@ const KINDS = {
   actions: {
     scoreName: "Chance of being next",
     scoreMeaning: "roughly how likely the item is to be the user's very next choice, so even the best are small",
-    score: percent,
+    score: chance,
     effect: timesTheOdds,
     outcomes(model) {
       const types = Object.keys(model.types ?? {}).filter((type) => type !== "(none)");

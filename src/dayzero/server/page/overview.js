@@ -1,15 +1,20 @@
 // Health, live results, and what the model is.
 
 import { get } from "./api.js";
-import { card, count, date, element, figures, hint, link } from "./dom.js";
+import { card, count, date, element, figures, hint, link, percent } from "./dom.js";
 import { kindOf } from "./kinds.js";
+import { reportCard } from "./report.js";
 import { panel } from "./waiting.js";
 
 const REFRESH_MS = 5000;
+const decimal = (value) => value.toFixed(3);
 const LIVE_FIGURES = {
-  log_loss: ["Log loss", "Lower is better. A rise means that it is time to retrain."],
-  rmse: ["Rating error (RMSE)", "Lower is better. A rise means that it is time to retrain."],
-  calibration: ["Calibration", "Predicted over observed. It should be near 1."],
+  hit_rate: ["Hit rate", percent, "Actions on an item of the user's top 10. Higher is better."],
+  popular_hit_rate: ["Popularity's hit rate", percent, "The same for the 10 most popular. The model should beat it."],
+  hit_rate_samples: ["Actions checked", (samples) => count(Math.round(samples))],
+  log_loss: ["Log loss", decimal, "Lower is better. A rise means that it is time to retrain."],
+  rmse: ["Rating error (RMSE)", decimal, "Lower is better. A rise means that it is time to retrain."],
+  calibration: ["Calibration", decimal, "Predicted over observed. It should be near 1."],
 };
 
 export function overviewView(model) {
@@ -19,7 +24,7 @@ export function overviewView(model) {
     else if (status.ariaBusy === "false") status.reload();
   }, REFRESH_MS);
   const start = hint("Pick a ", link("user", "users"), " or an ", link("item", "items"), ". Looking saves nothing.");
-  return [element("h1", "Overview"), start, status, card("Model", modelFigures(model))];
+  return [element("h1", "Overview"), start, status, reportCard(), card("Model", modelFigures(model))];
 }
 
 function statusCards(status) {
@@ -37,13 +42,13 @@ function statusCards(status) {
 }
 
 function liveFigures(live) {
+  if (Object.values(live).every((value) => !value)) return hint("No live events have been scored yet.");
   const measured = Object.entries(live).filter(([, value]) => value !== null);
-  if (!measured.length) return hint("No events have come since this model was loaded.");
   const entries = measured.map(([key, value]) => {
-    const [name, meaning] = LIVE_FIGURES[key] ?? [key];
-    return [name, value.toFixed(3), meaning];
+    const [name, format, meaning] = LIVE_FIGURES[key];
+    return [name, format(value), meaning];
   });
-  return [hint("Over about the last 10,000 events, each scored before it was learned."), figures(entries)];
+  return [hint("Over recent events, each scored before it was learned."), figures(entries)];
 }
 
 function modelFigures(model) {
