@@ -8,6 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from dayzero.api.pages import next_page
+from dayzero.api.browsing import Browser
 from dayzero.api.recommender import Id, Recommender
 from dayzero.base.files import PathLike
 from dayzero.base.settings import checked
@@ -50,6 +51,7 @@ class DurableRecommender(Recommender):
         predecessor = None if replaces is None else replaces._replica.shared.bundle
         self._replica: Replica = Replica(path, store, checked(LiveSettings, settings), warm, predecessor)
         super().__init__(self._replica)
+        self.browser = Browser(self._replica)
 
     def recommend(
         self, user: Id | None = None, k: int = 10, *, show: bool = False, experiment: str | None = None, **options: Any

@@ -120,11 +120,6 @@ def read_routes(service: Service) -> APIRouter:
         recommender = service.current
         return _reply(recommender.version, "reasons", recommender.explain(**body))
 
-    @api.get("/users/{id:path}")
-    def history(id: str) -> dict[str, Any]:
-        """The past items that the model holds for a user."""
-        return {"history": service.current.history(id).to_dicts()}
-
     @api.get("/model")
     def describe() -> dict[str, Any]:
         """What the model is, what it was fitted on and what it holds now."""
