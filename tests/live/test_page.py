@@ -3,7 +3,7 @@ import shutil
 
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Route, expect, sync_playwright
 
 import dayzero as dz
 from tests.live.browsers import PREFIX, QUIET, console_of
@@ -128,7 +128,8 @@ def test_every_surface_can_be_tried(page, actions, feed):
     button(page, "Run").click()
     expect(page.get_by_role("alert")).to_contain_text("writer")
 
-    surfaces = [("Related items", "a1, a2", 10), ("Order candidates", "a1, a2", 2), ("Audience", "a1", 10)]
+    audience = len(actions.current.audience("a1"))
+    surfaces = [("Related items", "a1, a2", 10), ("Order candidates", "a1, a2", 2), ("Audience", "a1", audience)]
     for title, ids, results in surfaces:
         page.get_by_role("link", name=title).click()
         card(page, title).locator("[required]").fill(ids)
@@ -172,10 +173,10 @@ def test_a_double_click_saves_one_event_even_if_the_list_has_moved(page, actions
 
 def test_a_slow_or_failed_reply_never_shows_one_users_list_as_anothers(page, actions):
     held = []
-    page.route("**/v1/recommend", lambda route: held.append(route), times=1)
+    replies = iter([held.append, lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>")])
+    page.route("**/v1/recommend", lambda route: next(replies, Route.continue_)(route))
     with page.expect_request("**/v1/recommend"):
         page.goto(f"{actions.url}#user?id=u4")
-    page.route("**/v1/recommend", lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"), times=1)
     page.goto(f"{actions.url}#user?id=u5")
     expect(card(page, "Recommended for u5")).to_contain_text("status 502")
     with page.expect_request_finished(lambda request: request.url.endswith("recommend")):
@@ -193,7 +194,8 @@ def test_a_save_counts_once_when_its_reply_or_the_refresh_is_lost(page, actions)
 
     open_for_saving(page, actions, "u6")
     before = position(actions)
-    page.route("**/v1/events", lose_reply, times=1)
+    replies = iter([lose_reply])
+    page.route("**/v1/events", lambda route: next(replies, Route.continue_)(route))
     button(recommended(page).first, "Like").click()
     expect(page.locator("#message")).to_contain_text("may not have been saved")
     page.route("**/v1/recommend", lambda route: route.abort())

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from datetime import UTC
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,4 +156,4 @@ def _entries(bundle: ModelBundle, past: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def _date(time: int | None) -> str | None:
-    return None if time is None or time == NEVER else as_datetime(time).isoformat()
+    return None if time is None or time == NEVER else as_datetime(time).replace(tzinfo=UTC).isoformat()

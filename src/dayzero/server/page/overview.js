@@ -57,6 +57,6 @@ function modelFigures(model) {
     ["Its score", kindOf(model).scoreName],
     ["Fitted on", `${count(model.events)} events`],
     ["Users", count(model.known_users)],
-    ["Newest event", date(model.newest_event)],
+    ["Newest event", date(`${model.newest_event}Z`)],
   ]);
 }
