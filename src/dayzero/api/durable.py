@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import polars as pl
 
-from dayzero.api.pages import next_page
 from dayzero.api.browsing import Browser
+from dayzero.api.pages import next_page
 from dayzero.api.recommender import Id, Recommender
 from dayzero.base.files import PathLike
 from dayzero.base.settings import checked
