@@ -20,14 +20,14 @@ def shrink(monkeypatch):
 
     def apply():
         monkeypatch.setattr(spool, "PART_ROWS", 450)
-        monkeypatch.setattr(spool, "_PARTS_PER_PASS", 2)
+        monkeypatch.setattr(spool, "_PARTS_PER_PASS", 1)
         monkeypatch.setattr(Events, "frame", property(one_part))
 
     return apply
 
 
 def test_import_and_fit_give_the_same(log, shrink):
-    events = log.events.with_columns(slot=pl.int_range(pl.len()) % 3)
+    events = log.events.head(1000).with_columns(slot=pl.int_range(pl.len()) % 3)
     options = {} if "rating" in events.columns else {"context": "slot"}
     count = len(events)
     events[: count * 6 // 10].write_parquet("early.parquet")

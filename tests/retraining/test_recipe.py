@@ -6,9 +6,13 @@ import polars as pl
 import pytest
 
 import dayzero as dz
+from dayzero.store.log import Store
+from dayzero.store.recipe import remembered
 from tests.live.clients import client_of, metric
 from tests.live.servers import wait_for
 from tests.live.store.support import wait_for_lapses
+
+FORMAT_1 = Path(__file__).parents[1] / "formats" / "v1"
 
 
 def test_untyped_actions_with_lapses_are_refitted_as_actions(logs, run):
@@ -76,3 +80,15 @@ def test_a_rollback_brings_its_recipe_back(feed):
     assert dz.fit(store="feed.db").describe()["model"] == "popular"
     with pytest.raises(dz.InputError, match="no model"):
         dz.fit(store="feed.db", model="bias")
+
+
+def test_sizes_that_were_left_open_stay_open(logs):
+    dz.fit(logs["ratings"].events, model="bias", seed=3, output="ratings.dz")
+    with dz.load("ratings.dz", store="feed.db"), Store("feed.db") as store:
+        assert remembered(store.reader).settings == {"seed": 3}
+
+
+@pytest.mark.parametrize(("name", "expected"), [("nlba", {"width": 4}), ("ratings", {"sweeps": 10})])
+def test_a_format_1_model_gives_its_settings(name, expected):
+    with dz.load(FORMAT_1 / f"{name}.dz", store="feed.db"), Store("feed.db") as store:
+        assert remembered(store.reader).settings.items() >= expected.items()

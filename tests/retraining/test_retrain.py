@@ -1,6 +1,7 @@
 """Retraining replaces a model only with one that is no worse."""
 
 import json
+import math
 import os
 import threading
 from datetime import timedelta
@@ -21,6 +22,9 @@ from tests.live.servers import wait_for
 from tests.live.store.support import counted, sql
 
 MODEL = Path("feed.dz")
+LEVEL = Estimate(-0.001, -0.01, 0.01)
+CLEARLY_BEHIND = Estimate(-0.001, -0.002, -0.0005)
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
 def deployed(events, model, early=None, **options):
@@ -73,11 +77,18 @@ def test_a_worse_model_stays_out(feed, run):
 
 
 @pytest.mark.parametrize(
-    ("lead", "accepted"),
-    [((-0.001, -0.01, 0.01), True), ((-0.001, -0.002, -0.0005), False), ((-0.05, -0.2, 0.1), False)],
+    ("lead", "cold_lead", "accepted"),
+    [
+        (LEVEL, LEVEL, True),
+        (LEVEL, UNKNOWN, True),
+        (UNKNOWN, UNKNOWN, False),
+        (CLEARLY_BEHIND, LEVEL, False),
+        (LEVEL, CLEARLY_BEHIND, False),
+        (Estimate(-0.05, -0.2, 0.1), LEVEL, False),
+    ],
 )
-def test_no_worse_means_neither_clearly_nor_much_worse(lead, accepted):
-    metrics = {"current": {"auroc": Estimate(0.7, 0.6, 0.8)}, "retrained": {"lead": Estimate(*lead)}}
+def test_no_worse_means_neither_clearly_nor_much_worse(lead, cold_lead, accepted):
+    metrics = {"current": {"auroc": Estimate(0.7, 0.6, 0.8)}, "retrained": {"lead": lead, "cold_lead": cold_lead}}
     assert retraining.is_no_worse(SimpleNamespace(metrics=metrics)) == accepted
 
 

@@ -51,7 +51,7 @@ def compare(
         temp_dir: Where a large log is sorted.
 
     Returns:
-        A report with a column for each file. The metric `lead` is the paired difference from the first.
+        A report with a column for each file. The metrics `lead` and `cold_lead` are paired differences from the first.
 
     Example:
         >>> cut = feed.events["time"][1500]
@@ -96,7 +96,7 @@ def head_to_head(bundles: dict[str, ModelBundle], data: Dataset, parts: Split) -
             measurements[name] = evaluator.measure(bundle, with_predictions=name == first)
 
     baseline = measurements[first]
-    metrics = {name: _with_lead(each.metrics, baseline.metrics) for name, each in measurements.items()}
+    metrics = {name: _with_leads(each.metrics, baseline.metrics) for name, each in measurements.items()}
     measured, positions = measured_rows(parts)
     assert baseline.predictions is not None
     return Report(
@@ -113,10 +113,11 @@ def head_to_head(bundles: dict[str, ModelBundle], data: Dataset, parts: Split) -
     )
 
 
-def _with_lead(own: Metrics, baseline: Metrics) -> Metrics:
+def _with_leads(own: Metrics, baseline: Metrics) -> Metrics:
     headline = next(iter(own))
-    merit = GLOSSARY[headline].merit
-    return own | {"lead": merit(own[headline]) - merit(baseline[headline])}
+    definition = GLOSSARY[headline]
+    leads = {"lead": headline, "cold_lead": definition.on_new_items or headline}
+    return own | {lead: definition.merit(own[name]) - definition.merit(baseline[name]) for lead, name in leads.items()}
 
 
 def _verdict(metrics: dict[str, Metrics], model: str, baseline: str) -> str:

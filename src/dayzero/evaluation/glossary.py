@@ -29,6 +29,7 @@ GLOSSARY = {
     "calibration": Definition("Predicted / observed", "nearer 1", "The mean predicted chance over the like rate."),
     "gain_over_base": Definition("Gain over base, %", "higher", "The gain in AUROC over the model `base`."),
     "lead": Definition("Lead", "higher", "How much better than the baseline in the first metric, user for user."),
+    "cold_lead": Definition("Cold lead", "higher", "The same on new items."),
     "rmse": Definition("RMSE", "lower", "The root of the mean squared error of the ratings.", "cold_rmse"),
     "cold_rmse": Definition("Cold RMSE", "lower", f"RMSE on new items: those {_NEW}."),
     "mae": Definition("MAE", "lower", "The mean absolute error of the ratings."),

@@ -1,7 +1,6 @@
 """Refit a model by its own recipe, and put the new one in its place only if it is no worse."""
 
 import copy
-import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -107,10 +106,12 @@ def retrain(
 
 
 def is_no_worse(report: Report) -> bool:
-    """A small test has a wide interval, which would let anything through, so the shortfall must be small too."""
-    lead = report.metrics[_NEW]["lead"]
+    """Not clearly worse, overall or on new items, and not much worse either, as a small test is never clear."""
+    new = report.metrics[_NEW]
+    if new["lead"].high < 0 or new["cold_lead"].high < 0:
+        return False
     headline = report.metrics[_OLD][metric_names(report)[0]]
-    return math.isfinite(lead.value) and lead.high >= 0 and lead.value >= -_MARGIN * abs(headline.value)
+    return new["lead"].value >= -_MARGIN * headline.value  # false if either is NaN
 
 
 def _check_same_inputs(path: Path, old: ModelBundle, data: Dataset) -> None:

@@ -13,7 +13,7 @@ from dayzero.store.database import Database
 class Recipe(NamedTuple):
     model: str
     settings: dict[str, Any]
-    """Those that were chosen. The rest follow the release's defaults."""
+    """Those that were chosen. The rest follow the defaults, some of which grow with the log."""
     options: DataOptions
 
     @classmethod
@@ -31,7 +31,7 @@ class Recipe(NamedTuple):
 
 def _unusual_settings(bundle: ModelBundle) -> dict[str, Any]:
     """Format 1 did not note which settings were chosen, and its model's name may now stand for another family."""
-    saved = bundle.spec.checked_settings(bundle.model.describe().get("settings", {}))
+    saved = bundle.spec.checked_settings(bundle.model.describe()["settings"])
     unusual = saved.model_dump(mode="json", exclude_defaults=True)
     return unusual if find_spec(bundle.kind, bundle.spec.name) is bundle.spec else {}
 

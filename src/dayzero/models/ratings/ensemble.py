@@ -69,6 +69,7 @@ class Ensemble(NamedTuple):
         ]
         return {
             "model": self.name,
+            "settings": self.settings.model_dump(mode="json"),
             "levels": [float(str(level)) for level in self.scale.levels],  # 0.1, not 0.10000000149
             "members": members,
             "probe_ratings": self.probe.ratings,
