@@ -34,6 +34,8 @@ def test_the_benchmarks_print_their_tables(tasks, tmp_path):
         "action_types": [tasks, "--seeds", 1],
         "rules": ["--items", 100, "--events", 1500, "--users", 5],
         "speed": [tasks, "--catalogues", 50, 500, "--events", 1500],
+        "surfaces": [tasks, "--models", tmp_path / "models"],
+        "surface_speed": ["--size", 50, "--events", 1500, "--kinds", "actions"],
     }
     program = (
         "import json, runpy, sys\n"
@@ -46,4 +48,5 @@ def test_the_benchmarks_print_their_tables(tasks, tmp_path):
     rows = {line.split(" | ")[0][2:]: line.split(" | ")[1:] for line in output.splitlines() if line.startswith("| ")}
     for name in ("dayzero", "popularity", "hot", "co-visitation", "lambdarank"):
         assert float(rows[name][0]) > 0.15
-    assert {"ease", "All four", "buy", "view", "`recommend`, 500 items"} <= set(rows)
+    assert {"ease", "All four", "buy", "view", "`recommend`, 500 items", "actions"} <= set(rows)
+    assert "most active lately" in output

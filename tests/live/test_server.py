@@ -39,7 +39,7 @@ def test_the_routes(client):
     assert client.post("/v1/events", json=events).json() == {"stored": 1, "repeated": 1}
     assert history(client, 7) == ["a1"]
     reasons = client.post("/v1/explain", json={"user": 7, "item": "new/1"}).json()["reasons"]
-    assert ("liked", "a1") in [(reason["reason"], reason["item"]) for reason in reasons]
+    assert ("this user liked", "a1") in [(reason["reason"], reason["item"]) for reason in reasons]
     assert client.delete("/v1/items/new/1").status_code == client.delete("/v1/users/7").status_code == 204
     assert client.post("/v1/recommend", json=only).json()["results"] == []
     assert history(client, 7) == []

@@ -24,7 +24,7 @@ _STORIES = {
     "new-travel": "Night train returns",
 }
 _SHOWN = 3
-_PRIOR_IMPRESSIONS = 10
+_PRIOR_IMPRESSIONS = 30
 _MARK = ".dayzero-demo"
 
 

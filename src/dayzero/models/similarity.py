@@ -47,7 +47,8 @@ class Similarity:
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             part = slice(start, start + _ITEMS_AT_ONCE)
             scores[part] += self._vectors(items[part]) @ self._centre
-        return scores / 2
+        scores /= 2
+        return scores
 
 
 def directions(vectors: Floats) -> Floats:

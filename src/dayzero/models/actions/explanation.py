@@ -41,7 +41,7 @@ def _popularity(scorer: ActionScorer, item: int) -> _Fact:
     record = scorer.tables.items[item]
     if not record["serial"]:
         return "nobody has chosen it yet", 0
-    return f"chosen {counted(record['events'], 'time')}, last {_ago(scorer, record['last'])}", 0
+    return f"chosen {counted(record['events'], 'time')}, most recently {_ago(scorer, record['last'])}", 0
 
 
 def _age(scorer: ActionScorer, item: int) -> _Fact:
@@ -84,7 +84,7 @@ def _content(scorer: ActionScorer, item: int) -> _Fact:
 def _repeat(scorer: ActionScorer, item: int) -> _Fact:
     for past in scorer.profile.history:
         if past["item"] == item:
-            return f"this user had it {counted(past['count'], 'time')}, last {_ago(scorer, past['time'])}", 0
+            return f"this user had it {counted(past['count'], 'time')}, most recently {_ago(scorer, past['time'])}", 0
     return "not among this user's latest items", 0
 
 

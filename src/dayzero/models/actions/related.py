@@ -47,15 +47,18 @@ class RelatedScorer(ActionScorer):
         return read_profile(tables, 0, NO_ROWS, self.query.time, self.query.context, 0)
 
     def retrieve(self, allowed: Allowed, k: int) -> Rows:
+        """To the usual candidates, which lean to what is popular, it adds those with the closest ties."""
         found = super().retrieve(allowed, k)
-        if not len(self._new):
+        if len(self._new) and len(self.tables.items) <= _COMPARED_WHOLE:
+            tied = np.flatnonzero(allowed.mask()).astype(np.int32)
+        elif len(self._new) or len(self.profile.history) > 1:
+            keys = self.tables.tokens["key"][self._new]
+            alike = self.tables.postings[keys[keys != 0] % len(self.tables.postings)].ravel()
+            tied = np.union1d(alike, sums.in_use(self.profile.neighbours)["key"].astype(np.int32))
+            tied = tied[allowed.among(tied)]
+        else:
             return found
-        if len(self.tables.items) <= _COMPARED_WHOLE:
-            rows = np.flatnonzero(allowed.mask()).astype(np.int32)
-            return np.union1d(found, rows[highest(self.ties(rows), _CLOSEST + k)])
-        keys = self.tables.tokens["key"][self._new]
-        alike = self.tables.postings[keys[keys != 0] % len(self.tables.postings)].ravel()
-        return np.union1d(found, alike[allowed.among(alike)])
+        return np.union1d(found, tied[highest(self.ties(tied), _CLOSEST + k)])
 
     def score(self, items: Rows) -> Floats:
         return super().score(items) ** np.float32(_CHANCE_POWER) * (self.ties(items) + np.float32(_NO_TIE))

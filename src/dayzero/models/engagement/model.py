@@ -29,6 +29,7 @@ from dayzero.models.similarity import KIND_WEIGHTS, ItemTokens, Similarity, dire
 
 _ROWS_AT_ONCE = 4096  # their activations fit in a core's cache
 _GROUP_SCALES = np.sqrt([KIND_WEIGHTS.get(group, 0) for group in affinity.GROUPS], dtype=np.float32)
+_COMPARED_WHOLE = 100_000  # items: the shortlist's sketches miss a match in a rare word
 _TYPICAL = 100  # of the items shown last stand for a typical candidate
 
 
@@ -161,6 +162,8 @@ class EngagementModel:
             blank = Tokens.blank(self._items)
             no_tokens = ItemTokens.of_one_kind(blank.key, blank.weight)
             similarity = Similarity(query.history, no_tokens, lambda rows: directions(self._vectors[rows]))
+        if self._items <= _COMPARED_WHOLE:
+            return ShortlistScorer(lambda allowed, *_: np.flatnonzero(allowed).astype(np.int32), similarity)
         return ShortlistScorer(partial(self._search, query.time), similarity)
 
     def _search(self, time: int, allowed: Array, k: int, logits: OfItems) -> Rows:

@@ -151,7 +151,8 @@ class RatingModel:
 
     def audience(self, query: Query, item: int) -> Audience:
         def place_on_scale(users: Rows) -> Floats:
-            return np.interp(self.score(pairs_with(query, item, users)), self.levels[[0, -1]], [0, 1])
+            ratings = self.score(pairs_with(query, item, users))
+            return np.interp(ratings, self.levels[[0, -1]], [0, 1]).astype(np.float32)
 
         return WeightedAudience(return_chance(self._history.coming_ratings()), place_on_scale)
 
@@ -206,14 +207,14 @@ class RatingModel:
         ]
 
     def _past_ratings(self, query: Query, item: int) -> list[Reason]:
-        items, ratings, _ = (newest_first[::-1] for newest_first in self.history(query.user, query.time))
+        items, ratings, _ = self.history(query.user, query.time)
         if not len(items) or self._ensemble.factors is None:
             return []
 
         def predict(changed: Floats) -> Floats:
             requests = self._requests(query.user, query.time, len(changed))
             values = requests.history.value
-            values[~np.isnan(values)] = changed.ravel()
+            values[~np.isnan(values)] = changed[:, ::-1].ravel()  # requests hold the oldest first
             return self._ensemble.fold_in(requests).predict(requests.user, np.full(len(changed), item, np.int32))
 
         factors = self._ensemble.factors
