@@ -85,9 +85,7 @@ def position(service):
 
 def test_exploring_needs_no_ids_and_writes_nothing(page, actions):
     before = position(actions)
-    page.goto(actions.url)
-    expect(card(page, "Health")).to_contain_text("Events are being saved")
-    page.get_by_role("link", name="Users").click()
+    page.goto(f"{actions.url}#users")
     page.get_by_label("Search by id").fill("U1")
     expect(page.get_by_role("link", name="u39")).to_have_count(0)
     page.get_by_role("link", name="u1", exact=True).click()
@@ -169,6 +167,25 @@ def test_a_double_click_saves_one_event_even_if_the_list_has_moved(page, actions
     like.dispatch_event("click", {"detail": 2})
     expect(like).to_be_enabled()
     assert position(actions) == before + 1
+
+
+def test_skip_sinks_an_item_and_the_overview_shows_live_results(page, actions):
+    open_for_saving(page, actions, "u7")
+    first = recommended(page).first
+    item = first.locator(".id").inner_text()
+    score = actions.current.rank("u7", [item])["score"][0]
+    button(first, "Skip").click()
+    expect(page.locator("#message")).to_contain_text("Saved “Skip”")
+    assert actions.current.rank("u7", [item])["score"][0] < 0.9 * score
+
+    shown = {"user": "u8", "show": True, "experiment": MARKUP}
+    (best, *_) = page.request.post(f"{actions.url}v1/recommend", data=shown).json()["results"]
+    page.request.post(f"{actions.url}v1/events", data={"events": [{"user": "u8", "item": best["item"]}]})
+    page.get_by_role("link", name="Overview").click()
+    expect(card(page, "Health")).to_contain_text("Events are being saved")
+    expect(card(page, "Live results")).to_contain_text(f"Experiment {MARKUP}")
+    expect(card(page, "Live results")).to_contain_text("Click-through10.0%")
+    expect(card(page, "Live accuracy")).to_contain_text("Popularity's hit rate")
 
 
 def test_a_slow_or_failed_reply_never_shows_one_users_list_as_anothers(page, actions):

@@ -1,7 +1,8 @@
 // What sets the three kinds of log apart: how a score reads, and what a user can do.
 
 const chance = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 }).format;
-const timesTheOdds = (effect) => `odds × ${Math.exp(effect).toFixed(2)}`;
+const factor = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+const timesTheOdds = (effect) => `${factor(Math.exp(effect))} times the odds`;
 const outcome = (text, fields) => ({ text, fields });
 
 const KINDS = {
@@ -27,7 +28,7 @@ const KINDS = {
   },
   ratings: {
     scoreName: "Expected rating",
-    scoreMeaning: "the rating that the user is expected to give",
+    scoreMeaning: "what the model thinks the user would give the item",
     score: (rating) => rating.toFixed(2),
     effect: (effect) => `rating ${effect > 0 ? "+" : "−"}${Math.abs(effect).toFixed(2)}`,
     outcomes: (model) => model.levels.map((rating) => outcome(`★ ${rating}`, { rating })),
