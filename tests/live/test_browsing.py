@@ -58,6 +58,16 @@ def test_limits(client):
         assert client.get(f"/v1/{query}").status_code == 422
 
 
+def test_without_the_key_only_the_consoles_own_files_are_served(model):
+    with client_of(model, key="a-key-of-enough-letters") as client:
+        for path in ("users", "users/u1", "items", "items/a1", "status"):
+            assert client.get(f"/v1/{path}").status_code == 401
+        assert client.get("/page/main.js").status_code == 200
+        assert client.get("/page/%2e%2e/v1/users").status_code == 404
+        assert client.get("/metrics").headers["WWW-Authenticate"].startswith("Basic")
+        assert client.get("/").headers["WWW-Authenticate"].startswith("Bearer")
+
+
 @pytest.mark.parametrize("name", ["auto", "mf"])
 def test_a_history_is_whole_and_dated_whatever_the_model_holds(fitted, feed, name, store, tmp_path, monkeypatch):
     fitted(name).save(tmp_path / "feed.dz")

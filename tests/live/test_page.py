@@ -102,6 +102,7 @@ def test_exploring_needs_no_ids_and_writes_nothing(page, actions):
     expect(rows.get_by_text(best, exact=True)).to_have_count(0)
     rows.first.get_by_role("link").click()
     expect(card(page, "Related items").locator("ol > li")).to_have_count(10)
+    button(page, "Find the audience").click()
     expect(card(page, "Who should hear").locator("ol > li")).to_have_count(10)
 
     page.goto(f"{actions.url}#user?id=typo")

@@ -85,7 +85,8 @@ class Browser:
 
         others = pl.DataFrame({"row": np.setdiff1d(had, past["row"].to_numpy())})
         past = pl.concat([past, others], how="diagonal")
-        past = _with_records(past, self._records(user), bundle.catalogue.items)
+        records = self._records(user) if limit else []
+        past = _with_records(past, records, bundle.catalogue.items)
         page = past.sort("time", descending=True, nulls_last=True, maintain_order=True).slice(offset, limit)
         return {"history": _entries(bundle, page), "total": len(past), "known": True}
 
@@ -95,7 +96,7 @@ class Browser:
         return {"user": name, "items": len(np.unique(had))}
 
     def _records(self, user: str) -> list[Record]:
-        """Newest first. None while the store is down, as reads go on then."""
+        """Newest first. Empty while the store is down, as reads go on then."""
         store = self._replica.follower.store
         if not self._replica.status().store_up:
             return []

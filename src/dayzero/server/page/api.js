@@ -9,6 +9,7 @@ let keyPrompt = null;
 export const get = (path, parameters = {}) => call(`${path}?${new URLSearchParams(parameters)}`);
 export const post = (path, body) => call(path, { method: "POST", body: JSON.stringify(body) });
 export const getHistory = (user, page) => get(`v1/users/${encodeURIComponent(user)}`, page);
+export const isKnownUser = async (user) => (await getHistory(user, { limit: 0 })).known;
 
 /** Null if no item has this id. */
 export async function getItem(item) {

@@ -1,8 +1,9 @@
 // The list of items, the form that adds one, and one item's page.
 
-import { getHistory, getItem, post } from "./api.js";
-import { address, card, count, counted, date, element, field, figures, hint } from "./dom.js";
-import { itemLink, link, notice, userLink } from "./dom.js";
+import { getItem, isKnownUser, post } from "./api.js";
+import {
+  address, card, count, counted, date, element, field, figures, hint, itemLink, link, notice, userLink,
+} from "./dom.js";
 import { kindOf } from "./kinds.js";
 import { LIKENESS, REACH, reasonsPanel, scoredList } from "./results.js";
 import { lookup, searchList } from "./search.js";
@@ -65,17 +66,23 @@ function unknownItem(id) {
 function itemPage(kind, held) {
   const { item } = held;
   const related = panel(async () => scoredList(LIKENESS, await post("v1/similar", { item, titles: true })));
-  const audience = panel(async () => {
-    const reply = await post("v1/audience", { item, k: 10 });
-    return scoredList(REACH, reply, { name: ({ user }) => userLink(user) });
-  });
   const forUser = lookup("users", "User", "Score it", (user) => panel(() => scoreFor(kind, user, held)));
-  const side = element("div", card("Score for a user", forUser), card("Who should hear of it", audience));
+  const side = element("div", card("Score for a user", forUser), card("Who should hear of it", audience(item)));
   return [
     element("h1", held.title ?? item),
     element("section.card", facts(held)),
     element("div.columns", card("Related items", related), side),
   ];
+}
+
+/** It reads every user, so it waits to be asked. */
+function audience(item) {
+  async function load() {
+    const reply = await post("v1/audience", { item, k: 10 });
+    return scoredList(REACH, reply, { name: ({ user }) => userLink(user) });
+  }
+  const find = element("button", { onclick: () => find.replaceWith(panel(load)) }, "Find the audience");
+  return find;
 }
 
 function facts({ item, on_offer, listed, published, age_from, events }) {
@@ -90,7 +97,7 @@ function facts({ item, on_offer, listed, published, age_from, events }) {
 }
 
 async function scoreFor(kind, user, { item }) {
-  const { known } = await getHistory(user, { limit: 0 });
+  const known = await isKnownUser(user);
   const reply = await post("v1/rank", { user, items: [item] });
   const list = scoredList(kind, reply, { name: () => userLink(user), details: () => reasonsPanel(kind, user, item) });
   return [!known && notice("No user has this id, so this is the score for a new visitor."), list];

@@ -1,6 +1,6 @@
 // A form for each surface of a site. None of them writes anything.
 
-import { getHistory, post } from "./api.js";
+import { isKnownUser, post } from "./api.js";
 import { address, card, element, field, hint, link, notice, userLink } from "./dom.js";
 import { kindOf } from "./kinds.js";
 import { LIKENESS, REACH, scoredList } from "./results.js";
@@ -123,7 +123,7 @@ function bodyOf(surface, texts) {
 async function answer(route, scale, body) {
   const reply = await post(`v1/${route}`, body);
   const unknown = reply.unknown_items ?? [];
-  const isColdStart = body.user && !(await getHistory(body.user, { limit: 0 })).known;
+  const isColdStart = body.user && !(await isKnownUser(body.user));
   return [
     isColdStart && notice("No user has this id, so this is a cold start."),
     unknown.length > 0 && notice(`Not in the catalogue: ${unknown.join(", ")}.`),

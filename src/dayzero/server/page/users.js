@@ -1,6 +1,6 @@
 // The list of users, and one user's page.
 
-import { getHistory, getItem, newEventId, post } from "./api.js";
+import { getHistory, getItem, isKnownUser, newEventId, post } from "./api.js";
 import { card, count, counted, date, element, hint, itemLink, link, notice, userLink } from "./dom.js";
 import { kindOf } from "./kinds.js";
 import { reasonsPanel, scoredList } from "./results.js";
@@ -17,7 +17,7 @@ export function usersView(model, { q = "" }) {
 
 export function userView(model, { id }) {
   const page = panel(async () => {
-    const { known } = await getHistory(id, { limit: 0 });
+    const known = await isKnownUser(id);
     return known ? new UserPage(model, id).content : unknownUser(id);
   });
   return [element("h1", `User ${id}`), page];
