@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from dayzero.base.kernels import step
+from dayzero.base.arrays import Array
+from dayzero.base.kernels import prefetch, step
 
 BUCKET = 16
 PRIOR_EVENTS = 3.0
 """Added to a row's events when its weights are turned into rates."""
 
+_HEAD_BYTES = 16
 _DECAY_EVERY = 1 / 16  # of a half-life
 
 
@@ -52,6 +54,16 @@ def _bucket(row: Any, serial: int) -> Any:
     """Its first slot. Slots are unsigned, which spares Numba's check for negative indices."""
     mixed = np.uint64(np.uint32(np.uint32(serial) * np.uint32(0x9E3779B1)))
     return (mixed * np.uint64(len(row.item) // BUCKET) >> np.uint64(32)) * np.uint64(BUCKET)
+
+
+@step
+def expect(table: Array, row: int, serial: int) -> None:
+    """Start loading the bucket that `link` will need."""
+    size = len(table[row].item)
+    first = _HEAD_BYTES + 4 * np.int64(_bucket(table[row], serial))
+    for field in range(4):
+        prefetch(table, row, first + field * 4 * size)
+        prefetch(table, row, first + field * 4 * size + 4 * BUCKET - 1)
 
 
 @step

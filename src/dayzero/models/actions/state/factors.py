@@ -10,7 +10,7 @@ import numpy as np
 
 from dayzero.base.arrays import Array, Floats
 from dayzero.base.hash_rng import scramble, uniform
-from dayzero.base.kernels import step
+from dayzero.base.kernels import prefetch_row, step
 from dayzero.models.actions.state.tables import FACTORS, Tables
 
 _LATEST = 6  # items of the history stand for the user at each step, with as many drawn from the rest
@@ -57,6 +57,10 @@ def update(tables: Tables, user: int, length: int, item: int, work: Floats) -> N
     draws = min(length, 2 * _LATEST)
     if not draws or not known:
         return
+    for draw in range(draws):
+        prefetch_row(tables.factors, _context_row(tables, past, length, draw))
+    for draw in range(1, _NEGATIVES + 1):
+        prefetch_row(tables.factors, tables.items[recent[scramble(shared.choices, draw) % known]].warm_row)
     context = work[0]
     gradient = work[1]
     for factor in range(FACTORS):

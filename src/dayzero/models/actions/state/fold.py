@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dayzero.base.arrays import Floats
-from dayzero.base.kernels import kernel, step
+from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.base.log import Log, Tokens
 from dayzero.models import neighbours
 from dayzero.models.actions.state import content, factors, history, popularity
@@ -23,6 +23,9 @@ def update(tables: Tables, log: Log, start: int, stop: int) -> None:
     """Fold these rows of the log. `neighbours` and `ignored` must have room for the rows that they add."""
     work = np.zeros((2, FACTORS), np.float32)
     for row in range(start, stop):
+        if row + 2 < stop:
+            _expect_rows(tables, log.user[row + 2], log.item[row + 2])
+            _expect_history(tables, log.user[row + 1], log.item[row + 1])
         user = log.user[row]
         item = log.item[row]
         time = log.time[row]
@@ -35,6 +38,31 @@ def update(tables: Tables, log: Log, start: int, stop: int) -> None:
         else:
             _act(tables, user, item, time, action_type, work)
             _link_segments(tables, user, item, log.context, row)
+
+
+@step
+def _expect_rows(tables: Tables, user: int, item: int) -> None:
+    """An event touches some 200 cache lines, each found through another. So they are loaded in three stages."""
+    prefetch_row(tables.users, user)
+    prefetch_row(tables.history, user)
+    prefetch_row(tables.items, item)
+
+
+@step
+def _expect_history(tables: Tables, user: int, item: int) -> None:
+    prefetch_row(tables.neighbours, tables.items[item].warm_row)
+    prefetch_row(tables.factors, tables.items[item].warm_row)
+    for place in range(min(_LINKED, tables.history.shape[1])):
+        prefetch_row(tables.items, tables.history[user, place].item)
+
+
+@step
+def _expect_links(tables: Tables, user: int, item: int) -> None:
+    for place in range(min(_LINKED, tables.history.shape[1])):
+        row = tables.items[tables.history[user, place].item].warm_row
+        if not row:
+            break
+        neighbours.expect(tables.neighbours, row, tables.items[item].serial)
 
 
 @step
@@ -61,6 +89,7 @@ def _act(tables: Tables, user: int, item: int, time: int, action_type: int, work
     past = tables.history[user]
     place = history.place_of(past, item)
     is_repeat = place >= 0
+    _expect_links(tables, user, item)
     popularity.advance(tables, time)
     shared.repeats += is_repeat
 
