@@ -8,7 +8,7 @@ import pytest
 
 import dayzero as dz
 
-VERSIONS = sorted(folder.name for folder in Path(__file__).parent.glob("v*"))
+VERSIONS = sorted(folder.name for folder in Path(__file__).parent.glob("v*") if folder.name[1:].isdecimal())
 
 
 @pytest.mark.parametrize("version", VERSIONS)
