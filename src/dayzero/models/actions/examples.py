@@ -9,7 +9,6 @@ from dayzero.base.arrays import Array, Floats, Rows, Times
 from dayzero.base.hash_rng import scramble, uniform
 from dayzero.base.kernels import kernel, step
 from dayzero.base.log import Log, Queries
-from dayzero.base.units import NEVER
 from dayzero.models.actions.state import features, fold, pair_cache, popularity, sums
 from dayzero.models.actions.state.profile import Profile, read_profile
 from dayzero.models.actions.state.retrieval import retrieve
@@ -111,10 +110,8 @@ def _read_list(tables: Tables, replay: Replay, queries: Queries, query: int, out
 @step
 def _is_new(tables: Tables, row: int, time: int) -> bool:
     """Cold because it is young, and not because it is obscure."""
-    item = tables.items[row]
-    born = item.first if tables.published[row] == NEVER else tables.published[row]
-    is_young = time - born < tables.globals[0].half_lives[popularity.TREND]
-    return is_young and item.events < _COLD_EVENTS and (item.serial or tables.published[row] != NEVER)
+    is_young = time - popularity.born(tables, row) < tables.globals[0].half_lives[popularity.TREND]
+    return is_young and tables.items[row].events < _COLD_EVENTS
 
 
 @kernel

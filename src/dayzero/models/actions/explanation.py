@@ -88,6 +88,11 @@ def _repeat(scorer: ActionScorer, item: int) -> _Fact:
     return "not among this user's latest items", 0
 
 
+def _appeal(scorer: ActionScorer, item: int) -> _Fact:
+    appeal = scorer.pair_features(np.array([item], np.int32))["appeal"].sum()
+    return f"items with the same content have drawn {'more' if appeal > 0 else 'no more'} users than most", 0
+
+
 def _segment(scorer: ActionScorer, item: int) -> _Fact:
     return "how often it is chosen by users with the same features, or in the same context", 0
 
@@ -97,6 +102,7 @@ _PARTS: dict[tuple[str, ...], Callable[[ActionScorer, int], _Fact]] = {
     ("age_",): _age,
     ("neighbours_", "factors_", "peers_"): _behaviour,
     ("content_",): _content,
+    ("appeal",): _appeal,
     ("repeat_",): _repeat,
     ("segment_",): _segment,
 }

@@ -1,4 +1,4 @@
-"""Items as TF-IDF vectors, and a small index from a token to the latest items that have it."""
+"""Items as TF-IDF vectors, and for each token, the latest items that have it and how such items have fared."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from dayzero.base.kernels import kernel, step
 from dayzero.base.log import Tokens
 from dayzero.data.options import Kind
 from dayzero.models.actions.state.tables import CONTENT_KINDS, Tables
+
+_PRIOR_ITEMS = 5
 
 
 def slot_kinds(slots: Sequence[Kind]) -> Array:
@@ -48,7 +50,7 @@ def store_tokens(tables: Tables, rows: Rows, tokens: Tokens) -> None:
 
 
 @step
-def postings_row(tables: Tables, key: int) -> np.uint32:
+def token_row(tables: Tables, key: int) -> np.uint32:
     return np.uint32(key) % np.uint32(len(tables.postings))
 
 
@@ -58,7 +60,7 @@ def post(tables: Tables, item: int) -> None:
     for token in tables.tokens[item]:
         if not token.key:
             break
-        put_first(tables.postings[postings_row(tables, token.key)], item)
+        put_first(tables.postings[token_row(tables, token.key)], item)
 
 
 @kernel
@@ -76,3 +78,29 @@ def put_first(latest: Array, value: int) -> None:
     for place in range(leaving, 0, -1):
         latest[place] = latest[place - 1]
     latest[0] = value
+
+
+@step
+def count_appeal(tables: Tables, item: int) -> None:
+    """Credit an item's tokens with the user that it has just gained."""
+    users = tables.items[item].users
+    gain = math.log(users / (users - 1)) if users > 1 else 0.0
+    shared = tables.globals[0]
+    shared.log_users += gain
+    usual = shared.log_users / shared.items
+    for token in tables.tokens[item]:
+        if not token.key:
+            break
+        entry = tables.appeal[token_row(tables, token.key)]
+        entry.items += users == 1
+        entry.log_users += gain
+        entry.log_ratio = (entry.log_users - usual * entry.items) / (entry.items + _PRIOR_ITEMS)
+
+
+@step
+def read_appeal(tables: Tables, item: int, out: Floats) -> None:
+    """For each kind of token. It says how a new item will fare before anyone has chosen it."""
+    for token in tables.tokens[item]:
+        if not token.key:
+            break
+        out[token.kind] += token.weight * tables.appeal[token_row(tables, token.key)].log_ratio

@@ -7,8 +7,7 @@ import numpy as np
 
 from dayzero.base.arrays import Array, Rows
 from dayzero.base.kernels import kernel, prefetch_row, step
-from dayzero.base.units import NEVER
-from dayzero.models.actions.state import factors, popularity, sums
+from dayzero.models.actions.state import content, factors, popularity, sums
 from dayzero.models.actions.state.popularity import log_seconds
 from dayzero.models.actions.state.profile import Profile
 from dayzero.models.actions.state.tables import AUDIENCE, CONTENT_KINDS, HALF_LIVES, TYPE_SLOTS, Tables
@@ -55,6 +54,7 @@ PAIR_FEATURES = _features(
     neighbours_cosine=1,
     neighbours_strong=1,
     segment_rate=1,
+    appeal=len(CONTENT_KINDS),
     content_last=len(CONTENT_KINDS),
     content_quick=len(CONTENT_KINDS),
     content_all=len(CONTENT_KINDS),
@@ -131,6 +131,7 @@ def read_pairs(tables: Tables, profile: Profile, time: int, items: Rows) -> Arra
         out = features[place]
         _read_item(tables, item, time, out)
         _read_neighbours(profile, item, out)
+        content.read_appeal(tables, item, out.appeal)
         if user.events:
             _read_habits(tables, user, item, out)
             _read_content(tables, profile, item, out)
@@ -165,8 +166,7 @@ def _read_habits(tables: Tables, user: Any, row: int, out: Any) -> None:
         out.habit_trend[pace] = abs(out.item_recent_users[popularity.TREND] - user.log_trend[pace])
         out.age_against_habit[pace] = abs(out.age_seconds - user.log_age[pace])
     item = tables.items[row]
-    born = item.first if tables.published[row] == NEVER else tables.published[row]
-    out.age_newer_than_visit = born > user.last
+    out.age_newer_than_visit = popularity.born(tables, row) > user.last
     out.habit_active_since = item.serial and item.last > user.last
 
 

@@ -172,6 +172,8 @@ def _count_for_item(tables: Tables, user_serial: int, row: int, time: int, actio
     item.type_events[tables.types[action_type].slot] += 1
     popularity.count_users(tables, row, time, 0.0 if is_repeat else 1.0)
 
+    if not is_repeat:
+        content.count_appeal(tables, row)
     content.put_first(item.audience, user_serial)
 
 

@@ -62,11 +62,16 @@ def log_popularity(item: Any) -> float:
 
 
 @step
+def born(tables: Tables, row: int) -> int:
+    """The item's publication, or else its first event, or else `NEVER`."""
+    if tables.published[row] == NEVER and tables.items[row].serial:
+        return tables.items[row].first
+    return tables.published[row]
+
+
+@step
 def log_age(tables: Tables, row: int, time: int) -> float:
-    """Since the item's publication, or else since its first event."""
-    if tables.published[row] != NEVER:
-        return log_seconds(time - tables.published[row])
-    return log_seconds(time - tables.items[row].first) if tables.items[row].serial else 0.0
+    return 0.0 if born(tables, row) == NEVER else log_seconds(time - born(tables, row))
 
 
 @step

@@ -7,7 +7,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Floats, Rows
 from dayzero.base.kernels import kernel, step
 from dayzero.models.actions.state import pair_cache, sums
-from dayzero.models.actions.state.content import postings_row
+from dayzero.models.actions.state.content import token_row
 from dayzero.models.actions.state.profile import Profile
 from dayzero.models.actions.state.sums import Sums
 from dayzero.models.actions.state.tables import Tables
@@ -93,7 +93,7 @@ def _take_alike(search: _Search, tables: Tables, profile: Profile, depth: int) -
     strongest = _best(search, keys, strengths, _TASTES * depth)
     items = np.zeros((len(strongest), tables.postings.shape[1]), np.int32)
     for place, key in enumerate(strongest):
-        for slot, item in enumerate(tables.postings[postings_row(tables, key)]):
+        for slot, item in enumerate(tables.postings[token_row(tables, key)]):
             items[place, slot] = item if key else 0
     _take(search, items.reshape(-1), _ALIKE * depth)
 

@@ -20,6 +20,8 @@ from dayzero.models.inputs import TrainingInputs
 _POPULAR = 384  # items listed at each half-life
 _IGNORED = 128  # items listed for a user
 _POSTINGS = 8  # items listed for a token
+_ROWS_PER_TOKEN = 4  # in the tables by hash, so that few tokens share one
+_SPARE_TOKEN_ROWS = 1021
 _RECENT = 4096  # choices
 _MOST_TYPES = 256
 _SPARE_ROWS = 10_000
@@ -36,6 +38,7 @@ _RECORDS = {
     "ignored": layout.PAST_ITEM,
     "items": layout.ITEM,
     "tokens": layout.TOKEN,
+    "appeal": layout.APPEAL,
     "factors": layout.ITEM_FACTORS,
 }
 _FILE_KEYS = {
@@ -52,6 +55,7 @@ _FILE_KEYS = {
     "content/tokens": "tokens",
     "content/slot_kinds": "slot_kinds",
     "content/rarity": "rarity",
+    "content/appeal": "appeal",
     "content/postings": "postings",
     "neighbours/rows": "neighbours",
     "neighbours/segments": "segments",
@@ -80,6 +84,7 @@ class State:
         shared["newest"] = NEVER
         shared["warm_rows"] = shared["ignored_rows"] = 1
         vocabularies = inputs.vocabularies
+        token_rows = _ROWS_PER_TOKEN * vocabularies.item + _SPARE_TOKEN_ROWS
         tables = Tables(
             globals=shared,
             types=_action_types(type_counts, inputs.weights),
@@ -93,7 +98,8 @@ class State:
             tokens=np.zeros((1, len(inputs.item_slots)), layout.TOKEN),
             slot_kinds=content.slot_kinds(inputs.item_slots),
             rarity=content.rarities(inputs.items, vocabularies.item),
-            postings=np.zeros((4 * vocabularies.item + 1021, _POSTINGS), np.int32),
+            appeal=np.zeros(token_rows, layout.APPEAL),
+            postings=np.zeros((token_rows, _POSTINGS), np.int32),
             neighbours=np.zeros(1, neighbours.row_dtype(settings.neighbours)),
             factors=np.zeros(1, layout.ITEM_FACTORS),
             recent=np.zeros(_RECENT, np.int32),

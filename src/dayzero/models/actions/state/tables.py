@@ -25,6 +25,7 @@ GLOBALS = np.dtype(
         ("paused", np.int64),  # the sum of what each pause had beyond the longest
         ("events", np.int64),
         ("repeats", np.int64),
+        ("log_users", np.float64),  # summed over the items
         ("users", np.int64),
         ("items", np.int64),
         ("warm_rows", np.int64),  # in use, the blank one included
@@ -98,6 +99,14 @@ ITEM_FACTORS = np.dtype(
     ]
 )
 
+APPEAL = np.dtype(
+    [
+        ("items", np.float32),  # that have the token, and have had an event
+        ("log_users", np.float32),  # summed over them
+        ("log_ratio", np.float32),  # of their users to the usual item's, shrunk towards 0
+    ]
+)
+
 TOKEN = np.dtype([("key", np.uint32), ("weight", np.float32), ("kind", np.uint8)])
 
 
@@ -122,6 +131,8 @@ class Tables(NamedTuple):
     """[items, width]: each item's tokens with no gaps, then keys of 0."""
     slot_kinds: Array
     """The kind of each of the slots in which an item's tokens are given."""
+    appeal: Array
+    """By the hash of a token: how the items with it have fared."""
     postings: Rows
     """By the hash of a token: the items that were added with it last."""
     neighbours: Array
