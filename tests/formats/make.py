@@ -25,7 +25,7 @@ def write_models(folder):
     models = {
         "auto": dz.fit(feed.events, items=feed.items, **SMALL_NETWORK),
         "nlba": dz.fit(feed.events, items=feed.items, model="nlba", **SMALL_NETWORK),
-        "likes-only": dz.fit(clicks, items=feed.items),
+        "likes-only": dz.fit(clicks, items=feed.items, hidden=4, history=8, neighbours=16),
         "ratings": dz.fit(ratings, items=feed.items, rank=2, hidden=4, sweeps=10, passes=2),
     }
     for name, model in models.items():

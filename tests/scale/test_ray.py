@@ -80,7 +80,7 @@ def test_recommend_gives_the_same_rows_though_a_worker_dies(ray, fitted, feed):
     model, users = fitted(), feed.events["user"][:300].to_list()
     blocks = model.recommend_all(users, 150, workers=2, max_age="30d")
     first = next(blocks)
-    kill_one("_Replica")
+    kill_one("_BatchWorker")
     assert_frame_equal(pl.concat([first, *blocks]), pl.concat(model.recommend_all(users, 150, max_age="30d")))
 
 

@@ -38,7 +38,7 @@ class BatchJob(NamedTuple):
     address: str | None
 
 
-class _Replica:
+class _BatchWorker:
     _recommender: Any = None
 
     def recommend(self, model: list[Any], job: BatchJob, users: list[str]) -> pl.DataFrame:
@@ -59,7 +59,7 @@ def recommend_on_ray(
     with TempFolder() as temp, cluster(job.workers, job.address, temp) as ray:
         with unchanging:
             model = ray.put(bundle.pack())
-        replica = ray.remote(num_cpus=1, max_restarts=RESTARTS, max_task_retries=RESTARTS)(_Replica)
+        replica = ray.remote(num_cpus=1, max_restarts=RESTARTS, max_task_retries=RESTARTS)(_BatchWorker)
         pool = ray.util.ActorPool([replica.remote() for _ in range(job.workers)])
         try:
             yield from pool.map(lambda worker, users: worker.recommend.remote([model], job, users), blocks)

@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
+import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import xxhash
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
@@ -48,7 +48,7 @@ def _source_digest(path: Path) -> str:
         new = _imported_files(waiting.pop()) - reached
         reached |= new
         waiting.extend(new)
-    digest = xxhash.xxh3_128()
+    digest = hashlib.sha256()
     for file in sorted(reached):
         digest.update(file.read_bytes())
     return digest.hexdigest()
@@ -76,6 +76,7 @@ def step(function: _Function) -> _Function:
     """Compile a part of a kernel that allocates nothing.
 
     Without Numba's runtime it counts no references, which would otherwise cost more than a small step's work.
+    So a step must never return an array: its caller would free it once too often.
     """
     compile_ = register_jitable(_nrt=False, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
     return compile_(function)

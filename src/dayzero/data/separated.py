@@ -18,7 +18,7 @@ _SEARCHED_IN_A_LINE = 20_000
 _CELLS_AT_ONCE = 500_000
 
 
-class Header(NamedTuple):
+class HeaderLine(NamedTuple):
     roles: int
     """How many roles it names."""
     line: int
@@ -35,22 +35,22 @@ class _Rank(NamedTuple):
     cells: int
 
 
-def find_header(text: str, options: DataOptions) -> Header:
+def find_header(text: str, options: DataOptions) -> HeaderLine:
     """The line that names most roles, with the separator that shows it."""
     ranks = {}
     for position, line in enumerate(text[:_SEARCHED].split("\n")[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line[:_SEARCHED_IN_A_LINE]], delimiter=separator))
             rank = _rank(cells, position, options)
-            ranks[Header(rank.roles, position, separator)] = rank
+            ranks[HeaderLine(rank.roles, position, separator)] = rank
     return max(ranks, key=ranks.__getitem__)
 
 
-def header_among(cells: pl.DataFrame, options: DataOptions) -> Header:
+def header_among(cells: pl.DataFrame, options: DataOptions) -> HeaderLine:
     """The same for a sheet, whose cells are already apart."""
     rows = cells.head(_HEADER_WITHIN).rows()
     ranks = [_rank(row, position, options) for position, row in enumerate(rows)]
-    return Header(max(ranks).roles, ranks.index(max(ranks)), separator="")
+    return HeaderLine(max(ranks).roles, ranks.index(max(ranks)), separator="")
 
 
 def _rank(cells: Iterable[str | None], position: int, options: DataOptions) -> _Rank:
@@ -58,7 +58,7 @@ def _rank(cells: Iterable[str | None], position: int, options: DataOptions) -> _
     return _Rank(roles.recognised(names, options), min(len(names), 2), -position, len(names))
 
 
-def read_separated(blocks: Iterator[str], header: Header) -> Iterator[pl.DataFrame]:
+def read_separated(blocks: Iterator[str], header: HeaderLine) -> Iterator[pl.DataFrame]:
     """Every cell is read as text, so that ids such as 007 and NA stay as written."""
     start = next(blocks).split("\n", header.line)[-1]
     lines = io.StringIO(start[:_SEARCHED])
@@ -81,7 +81,7 @@ def named(cells: pl.DataFrame, header: Iterable[str | None]) -> pl.DataFrame:
     return cells.select(cell.alias(name) for name, cell in columns.items())
 
 
-def _cells(blocks: Iterator[str], width: int, header: Header) -> Iterator[pl.DataFrame]:
+def _cells(blocks: Iterator[str], width: int, header: HeaderLine) -> Iterator[pl.DataFrame]:
     """By Polars, which is quick, for as long as every quote is where the CSV standard puts it."""
     numbered = header.separator.join(map(str, range(width))) + "\n"
     first = header.line + 2

@@ -60,7 +60,7 @@ def _bucket(row: Any, serial: int) -> Any:
 def expect(table: Array, row: int, serial: int) -> None:
     """Start loading the bucket that `link` will need."""
     size = len(table[row].item)
-    first = _HEAD_BYTES + 4 * np.int64(_bucket(table[row], serial))
+    first: Any = _HEAD_BYTES + 4 * np.int64(_bucket(table[row], serial))
     for field in range(4):
         prefetch(table, row, first + field * 4 * size)
         prefetch(table, row, first + field * 4 * size + 4 * BUCKET - 1)

@@ -47,7 +47,7 @@ class Similarity:
         for start in range(0, len(items), _ITEMS_AT_ONCE):
             part = slice(start, start + _ITEMS_AT_ONCE)
             scores[part] += self._vectors(items[part]) @ self._centre
-        scores /= 2
+        scores /= np.float32(2)
         return scores
 
 

@@ -21,7 +21,7 @@ _NICENESS = 10
 _POLL_SECONDS = 0.2
 
 
-class Schedule(Settings):
+class RetrainSettings(Settings):
     retrain_every: Annotated[Duration, Field(gt=timedelta(0))] | None = None
 
 

@@ -15,7 +15,7 @@ from dayzero.base.settings import checked
 from dayzero.errors import InputError
 from dayzero.server.app import create_app
 from dayzero.server.guard import is_loopback
-from dayzero.server.retrainer import Schedule
+from dayzero.server.retrainer import RetrainSettings
 from dayzero.server.service import Service
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def serve(
     settings: dict[str, Any],
     retrain_every: str | None = None,
 ) -> None:
-    schedule = checked(Schedule, {"retrain_every": retrain_every})
+    schedule = checked(RetrainSettings, {"retrain_every": retrain_every})
     if not api_key and not is_loopback(host):
         raise InputError(
             f"{host} can be reached from other machines, so it needs an API key. "

@@ -10,8 +10,8 @@ from dayzero.models.actions.related import RelatedScorer
 from dayzero.models.actions.scorer import ActionScorer
 from dayzero.models.actions.state.features import PAIR_FEATURES
 from dayzero.models.actions.state.popularity import TREND
-from dayzero.models.actions.state.state import State
-from dayzero.models.actions.state.tables import Tables
+from dayzero.models.actions.state.state import ActionState
+from dayzero.models.actions.state.tables import ActionTables
 from dayzero.models.audience import WeightedAudience, highest
 
 _LATEST = 32  # of a user's items say how active they are
@@ -20,7 +20,7 @@ _RELATED_GAIN = 20  # in retrieval, an action on one of the item's related items
 _TASTE = [name for name in PAIR_FEATURES.names or () if name.startswith(("neighbours", "content", "factors", "peers"))]
 
 
-def audience(state: State, ranker: Ranker, query: Query, item: int) -> WeightedAudience:
+def audience(state: ActionState, ranker: Ranker, query: Query, item: int) -> WeightedAudience:
     def lifts(users: Rows) -> Floats:
         scorers = (ActionScorer(state, ranker, query._replace(user=user)) for user in users.tolist())
         return np.exp(np.array([_log_lift(scorer, item) for scorer in scorers], np.float32))
@@ -46,7 +46,7 @@ def _log_lift(scorer: ActionScorer, item: int) -> float:
 
 
 @kernel
-def _activity(tables: Tables, is_related: Array) -> tuple[Floats, Floats]:
+def _activity(tables: ActionTables, is_related: Array) -> tuple[Floats, Floats]:
     """A sum over each user's latest items that falls with their age, and the same with related ones counting more."""
     shared = tables.globals[0]
     fading = shared.half_lives[TREND]

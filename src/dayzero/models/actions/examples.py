@@ -12,7 +12,8 @@ from dayzero.base.log import Log, Queries
 from dayzero.models.actions.state import features, fold, pair_cache, popularity, sums
 from dayzero.models.actions.state.profile import Profile, read_profile
 from dayzero.models.actions.state.retrieval import retrieve
-from dayzero.models.actions.state.tables import Tables
+from dayzero.models.actions.state.tables import ActionTables
+from dayzero.models.neural.layers import Tensor
 
 ABSENT = -1e4
 """The offset of an empty place in a list."""
@@ -26,17 +27,17 @@ _RANK_DAMPING = 6.0
 _OTHERS_SHARE = 0.12  # of the negatives are drawn from the rest of the catalogue
 
 
-class Lists(NamedTuple):
+class TrainingLists(NamedTuple):
     """n queries. The first item of each list is the one that the user chose."""
 
-    user: Floats
+    user: Tensor
     """[n, user features]"""
-    pairs: Floats
+    pairs: Tensor
     """[n, items, pair features]"""
-    offset: Floats
+    offset: Tensor
     """[n, items]: the log of how many items each stands for, so that the softmax is that of the whole catalogue."""
-    weight: Floats
-    """[n]: 0 for a query that cannot be used."""
+    weight: Tensor
+    """[n]: 0 for a query that is not used."""
 
 
 class Replay(NamedTuple):
@@ -51,7 +52,9 @@ class Replay(NamedTuple):
 
 
 @kernel
-def read_lists(tables: Tables, replay: Replay, log: Log, queries: Queries, known: Array, out: Lists) -> None:
+def read_lists(
+    tables: ActionTables, replay: Replay, log: Log, queries: Queries, known: Array, out: TrainingLists
+) -> None:
     """Fold the log, and write each query's list once its `known` events have been folded."""
     folded = 0
     for query in range(len(known) + 1):
@@ -65,7 +68,7 @@ def read_lists(tables: Tables, replay: Replay, log: Log, queries: Queries, known
 
 
 @kernel
-def _read_list(tables: Tables, replay: Replay, queries: Queries, query: int, out: Lists) -> None:
+def _read_list(tables: ActionTables, replay: Replay, queries: Queries, query: int, out: TrainingLists) -> None:
     user = queries.user[query]
     chosen = queries.item[query]
     time = queries.time[query]
@@ -108,14 +111,14 @@ def _read_list(tables: Tables, replay: Replay, queries: Queries, query: int, out
 
 
 @step
-def _is_new(tables: Tables, row: int, time: int) -> bool:
+def _is_new(tables: ActionTables, row: int, time: int) -> bool:
     """Cold because it is young, and not because it is obscure."""
     is_young = time - popularity.born(tables, row) < tables.globals[0].half_lives[popularity.TREND]
     return is_young and tables.items[row].events < _COLD_EVENTS
 
 
 @kernel
-def _liked_items(tables: Tables, user: int) -> Rows:
+def _liked_items(tables: ActionTables, user: int) -> Rows:
     """Oldest first, with 0 for each empty place and each dislike."""
     items = np.zeros(tables.history.shape[1], np.int32)
     for place, past in enumerate(tables.history[user]):
@@ -125,7 +128,7 @@ def _liked_items(tables: Tables, user: int) -> Rows:
 
 @kernel
 def _sample_candidates(
-    tables: Tables, profile: Profile, candidates: Array, seed: int, items: Rows, offset: Floats
+    tables: ActionTables, profile: Profile, candidates: Array, seed: int, items: Rows, offset: Floats
 ) -> int:
     """Fill `items` after the first by systematic sampling, which favours those that lead a source.
 

@@ -11,13 +11,13 @@ import numpy as np
 from dayzero.base.arrays import Array, Times, Tree
 from dayzero.errors import InputError
 from dayzero.models.actions import ranker
-from dayzero.models.actions.examples import ABSENT, Lists
+from dayzero.models.actions.examples import ABSENT, TrainingLists
 from dayzero.models.actions.model import ActionModel
 from dayzero.models.actions.ranker import Ranker, RankerInputs
 from dayzero.models.actions.replay import replay_lists, sample_queries, take_lists
 from dayzero.models.actions.settings import ActionSettings
 from dayzero.models.actions.state.features import PAIR_FEATURES, USER_FEATURES
-from dayzero.models.actions.state.state import State
+from dayzero.models.actions.state.state import ActionState
 from dayzero.models.inputs import TrainingInputs
 from dayzero.models.neural.problem import OptimiserSettings, Problem, Trained, Worker
 from dayzero.models.neural.schedule import BatchSizes, LazyBlock, Schedule
@@ -44,12 +44,12 @@ def fit(settings: ActionSettings, inputs: TrainingInputs, job: Job) -> ActionMod
     return ActionModel(settings, state, Ranker(trained.weights, user, pairs), trained.validation_losses)
 
 
-def empty_state(inputs: TrainingInputs, settings: ActionSettings) -> State:
+def empty_state(inputs: TrainingInputs, settings: ActionSettings) -> ActionState:
     type_counts: Counter[int] = Counter()
     for log in inputs.log:
         keys, counts = np.unique(log.type, return_counts=True)
         type_counts.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
-    state = State.empty(inputs, type_counts, settings)
+    state = ActionState.empty(inputs, type_counts, settings)
     users = len(inputs.users.key)
     items = len(inputs.items.key)
     state.resize(users, items)
@@ -74,7 +74,7 @@ def _older_rows(times: Times, inputs: TrainingInputs) -> int:
     return older
 
 
-def _standardised(lists: Lists, rows: Array) -> tuple[Lists, RankerInputs, RankerInputs]:
+def _standardised(lists: TrainingLists, rows: Array) -> tuple[TrainingLists, RankerInputs, RankerInputs]:
     """These rows of the lists as the ranker takes them, and how to make its user and pair inputs."""
     sample = take_lists(lists, rows[:: len(rows) // 4000 + 1])
     user = RankerInputs.fit(USER_FEATURES, sample.user.astype(np.float32))
@@ -85,13 +85,13 @@ def _standardised(lists: Lists, rows: Array) -> tuple[Lists, RankerInputs, Ranke
         part = lists.pairs[rows[start : start + _SCALED_AT_ONCE]].astype(np.float32)
         scaled[start : start + len(part)] = pairs.of(part.reshape(len(part) * items, -1)).reshape(len(part), items, -1)
     return (
-        Lists(user.of(lists.user[rows].astype(np.float32)), scaled, lists.offset[rows], lists.weight[rows]),
+        TrainingLists(user.of(lists.user[rows].astype(np.float32)), scaled, lists.offset[rows], lists.weight[rows]),
         user,
         pairs,
     )
 
 
-def _train(lists: Lists, older: int, settings: ActionSettings, job: Job) -> Trained:
+def _train(lists: TrainingLists, older: int, settings: ActionSettings, job: Job) -> Trained:
     if not job.workers:
         from dayzero.models.neural.loop import train
 
@@ -109,11 +109,11 @@ def _train(lists: Lists, older: int, settings: ActionSettings, job: Job) -> Trai
 
 
 def _problem_in(folder: Path, older: int, settings: ActionSettings, worker: Worker) -> Problem:
-    lists = Lists(*(np.load(folder / f"{name}.npy", mmap_mode="r") for name in Lists._fields))
+    lists = TrainingLists(*(np.load(folder / f"{name}.npy", mmap_mode="r") for name in TrainingLists._fields))
     return _problem(lists, older, settings, worker)
 
 
-def _problem(lists: Lists, older: int, settings: ActionSettings, worker: Worker) -> Problem:
+def _problem(lists: TrainingLists, older: int, settings: ActionSettings, worker: Worker) -> Problem:
     def blocks(rows: range) -> list[LazyBlock]:
         shares = [rows[rank :: worker.workers] for rank in range(worker.workers)]
         parts = [take_lists(lists, slice(share.start, share.stop, share.step)) for share in shares if share]
@@ -130,11 +130,11 @@ def _problem(lists: Lists, older: int, settings: ActionSettings, worker: Worker)
 
 
 class _ListCollator:
-    def shuffled(self, block: Lists, random: np.random.Generator) -> Array:
+    def shuffled(self, block: TrainingLists, random: np.random.Generator) -> Array:
         return random.permutation(len(block.weight))
 
     def hold(self, tree: Tree) -> Tree:
         return tree
 
-    def batch(self, block: Lists, rows: Array, seed: int | None) -> Lists:
+    def batch(self, block: TrainingLists, rows: Array, seed: int | None) -> TrainingLists:
         return take_lists(block, rows)

@@ -14,7 +14,7 @@ from dayzero.models.actions.ranker import Ranker
 from dayzero.models.actions.related import RelatedScorer
 from dayzero.models.actions.scorer import ActionScorer
 from dayzero.models.actions.settings import ActionSettings
-from dayzero.models.actions.state.state import State
+from dayzero.models.actions.state.state import ActionState
 from dayzero.models.interface import Audience, Reason
 from dayzero.models.replay import replayed_scores
 
@@ -22,7 +22,9 @@ from dayzero.models.replay import replayed_scores
 class ActionModel:
     """Implements `Model`. A score is about the chance that the item is the user's next choice."""
 
-    def __init__(self, settings: ActionSettings, state: State, ranker: Ranker, validation_losses: list[float]) -> None:
+    def __init__(
+        self, settings: ActionSettings, state: ActionState, ranker: Ranker, validation_losses: list[float]
+    ) -> None:
         self.settings = settings
         self.state = state
         self.ranker = ranker
@@ -124,6 +126,6 @@ class ActionModel:
     @classmethod
     def unpack(cls, metadata: Metadata, arrays: Arrays) -> Self:
         settings = ActionSettings(**metadata["settings"])
-        state = State.unpack(under("state", arrays), settings)
+        state = ActionState.unpack(under("state", arrays), settings)
         ranker = Ranker.unpack(metadata["ranker"], under("ranker", arrays))
         return cls(settings, state, ranker, metadata["validation_loss"])

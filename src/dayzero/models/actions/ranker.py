@@ -10,7 +10,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, prefixed, under
 from dayzero.base.kernels import kernel
 from dayzero.errors import ModelFileError
-from dayzero.models.actions.examples import Lists
+from dayzero.models.actions.examples import TrainingLists
 from dayzero.models.actions.state.features import PAIR_FEATURES, USER_FEATURES, feature_names
 from dayzero.models.neural.layers import Layers, Tensor
 from dayzero.models.neural.scaler import FeatureScaler
@@ -32,7 +32,7 @@ def expert_logits(layers: Layers, hidden: int, user: Tensor, pairs: Tensor) -> T
     return layers.linear("out", second, _EXPERTS) + layers.linear("direct", pairs, _EXPERTS, gain=0) + level
 
 
-def loss(hidden: int, layers: Layers, lists: Lists) -> Tensor:
+def loss(hidden: int, layers: Layers, lists: TrainingLists) -> Tensor:
     """The cross-entropy of the chosen items.
 
     A small second term makes each list's exponentials sum to about 1, so that a logit means the same for any user.

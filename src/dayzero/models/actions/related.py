@@ -12,8 +12,8 @@ from dayzero.models.actions.ranker import Ranker
 from dayzero.models.actions.scorer import ActionScorer
 from dayzero.models.actions.state import sums
 from dayzero.models.actions.state.profile import Profile, read_profile
-from dayzero.models.actions.state.state import State
-from dayzero.models.actions.state.tables import CONTENT_KINDS, Tables
+from dayzero.models.actions.state.state import ActionState
+from dayzero.models.actions.state.tables import CONTENT_KINDS, ActionTables
 from dayzero.models.audience import highest
 from dayzero.models.interface import Allowed
 from dayzero.models.similarity import KIND_WEIGHTS
@@ -30,7 +30,7 @@ _LOOKED_UP = 4  # new items of a basket, whose every token is looked up in the p
 class RelatedScorer(ActionScorer):
     """Implements `Scorer`."""
 
-    def __init__(self, state: State, ranker: Ranker, query: Query) -> None:
+    def __init__(self, state: ActionState, ranker: Ranker, query: Query) -> None:
         basket = np.unique(query.history)
         super().__init__(state, ranker, query._replace(history=basket))
         if len(basket) > 1:
@@ -68,7 +68,7 @@ class RelatedScorer(ActionScorer):
 
 
 @kernel
-def _ties(tables: Tables, profile: Profile, items: Rows, kind_weights: Array, content_weight: float) -> Floats:
+def _ties(tables: ActionTables, profile: Profile, items: Rows, kind_weights: Array, content_weight: float) -> Floats:
     """How often each item went with the basket's, less so if it goes with everything, and how alike they read."""
     ties = np.zeros(len(items), np.float32)
     size = max(len(profile.history), 1)

@@ -7,11 +7,11 @@ import numpy as np
 from dayzero.base.arrays import Array, Floats, each_array
 from dayzero.base.log import Log, Queries
 from dayzero.errors import InputError
-from dayzero.models.actions.examples import Lists, Replay, read_lists
+from dayzero.models.actions.examples import Replay, TrainingLists, read_lists
 from dayzero.models.actions.settings import ActionSettings
 from dayzero.models.actions.state import pair_cache
 from dayzero.models.actions.state.features import PAIR_FEATURES, USER_FEATURES, feature_names
-from dayzero.models.actions.state.state import State
+from dayzero.models.actions.state.state import ActionState
 from dayzero.models.inputs import TrainingInputs
 from dayzero.models.replay import Backlog, known_before
 from dayzero.runtime.job import Job
@@ -48,8 +48,8 @@ def _importances(inputs: TrainingInputs, types: Array) -> Iterator[tuple[Log, Ar
 
 
 def replay_lists(
-    state: State, inputs: TrainingInputs, queries: Queries, weights: Floats, settings: ActionSettings, job: Job
-) -> Lists:
+    state: ActionState, inputs: TrainingInputs, queries: Queries, weights: Floats, settings: ActionSettings, job: Job
+) -> TrainingLists:
     """Fold the whole log. Features are kept as 16-bit floats."""
     items = len(inputs.published)
     state.reserve(min(items, inputs.size.events))
@@ -81,13 +81,13 @@ def replay_lists(
     return lists
 
 
-def take_lists(lists: Lists, rows: Array | slice) -> Lists:
+def take_lists(lists: TrainingLists, rows: Array | slice) -> TrainingLists:
     return each_array(lambda array: array[rows], lists)
 
 
-def _blank_lists(weights: Floats, settings: ActionSettings, dtype: type) -> Lists:
+def _blank_lists(weights: Floats, settings: ActionSettings, dtype: type) -> TrainingLists:
     shape = (len(weights), settings.negatives + 1)
-    return Lists(
+    return TrainingLists(
         user=np.zeros((len(weights), len(feature_names(USER_FEATURES))), dtype),
         pairs=np.zeros((*shape, len(feature_names(PAIR_FEATURES))), dtype),
         offset=np.zeros(shape, np.float32),

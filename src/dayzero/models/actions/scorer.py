@@ -11,7 +11,7 @@ from dayzero.models.actions.ranker import Ranker
 from dayzero.models.actions.state import features, pair_cache, penalties
 from dayzero.models.actions.state.profile import read_profile
 from dayzero.models.actions.state.retrieval import NEW_ITEMS, retrieve
-from dayzero.models.actions.state.state import State
+from dayzero.models.actions.state.state import ActionState
 from dayzero.models.interface import Allowed
 
 _PLACES_PER_DEPTH = 40
@@ -26,7 +26,7 @@ _CHUNK = 4096  # items whose activations fit in a core's cache
 class ActionScorer:
     """Implements `Scorer`."""
 
-    def __init__(self, state: State, ranker: Ranker, query: Query) -> None:
+    def __init__(self, state: ActionState, ranker: Ranker, query: Query) -> None:
         self.tables = state.tables
         self.query = query
         self.profile = read_profile(self.tables, query.user, query.history, query.time, query.context, 0)

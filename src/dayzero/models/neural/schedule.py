@@ -56,7 +56,7 @@ class BatchSizes(NamedTuple):
     """The most rows to validate on, over all workers."""
 
 
-class _Visit(NamedTuple):
+class _BlockPass(NamedTuple):
     block: LazyBlock
     seed: int
     steps: range
@@ -126,7 +126,7 @@ class Schedule:
     def _mix(self, older: LazyBlock, latest: LazyBlock) -> Block:
         return end_to_end([self._sample(older, latest.rows), latest.load()])
 
-    def _visits(self, blocks: Sequence[LazyBlock], stream: int, start: int, stop: int) -> Iterator[_Visit]:
+    def _visits(self, blocks: Sequence[LazyBlock], stream: int, start: int, stop: int) -> Iterator[_BlockPass]:
         before = 0
         for epoch in itertools.count(1):
             random = self._random(stream, epoch)
@@ -136,10 +136,10 @@ class Schedule:
                 seed = int(random.integers(2**62))
                 steps = self._steps(blocks[number])
                 if wanted := range(max(start - before, 0), min(stop - before, steps)):
-                    yield _Visit(blocks[number], seed, wanted)
+                    yield _BlockPass(blocks[number], seed, wanted)
                 before += steps
 
-    def _batches(self, visits: Iterator[_Visit]) -> Iterator[Batch]:
+    def _batches(self, visits: Iterator[_BlockPass]) -> Iterator[Batch]:
         """The next block is loaded and shuffled on another thread."""
         with ThreadPoolExecutor(1) as pool:
             loads = (pool.submit(self._load, visit) for visit in visits)
@@ -154,6 +154,6 @@ class Schedule:
                     rows = order[len(order) * step // steps : len(order) * (step + 1) // steps]
                     yield self._collator.batch(block, rows, visit.seed + step)
 
-    def _load(self, visit: _Visit) -> tuple[_Visit, Block, Array]:
+    def _load(self, visit: _BlockPass) -> tuple[_BlockPass, Block, Array]:
         block = visit.block.load()
         return visit, block, self._collator.shuffled(block, np.random.default_rng(visit.seed))

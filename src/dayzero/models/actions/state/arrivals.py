@@ -7,7 +7,7 @@ from dayzero.base.units import NEVER
 
 
 class Arrivals:
-    """An index of `Tables.arrived`. An item whose time has changed may stand in it twice."""
+    """An index of `ActionTables.arrived`. An item whose time has changed may stand in it twice."""
 
     def __init__(self, arrived: Times) -> None:
         dated = np.flatnonzero(arrived != NEVER)

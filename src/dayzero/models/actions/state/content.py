@@ -9,7 +9,7 @@ from dayzero.base.arrays import Array, Floats, Rows
 from dayzero.base.kernels import kernel, step
 from dayzero.base.log import Tokens
 from dayzero.data.options import Kind
-from dayzero.models.actions.state.tables import CONTENT_KINDS, Tables
+from dayzero.models.actions.state.tables import CONTENT_KINDS, ActionTables
 
 _PRIOR_ITEMS = 5
 
@@ -30,7 +30,7 @@ def rarities(items: Tokens, vocabulary: int) -> Floats:
 
 
 @kernel
-def store_tokens(tables: Tables, rows: Rows, tokens: Tokens) -> None:
+def store_tokens(tables: ActionTables, rows: Rows, tokens: Tokens) -> None:
     """Each kind of an item's tokens becomes a vector of length 1."""
     squares = np.zeros(len(CONTENT_KINDS))
     for place, row in enumerate(rows):
@@ -50,12 +50,12 @@ def store_tokens(tables: Tables, rows: Rows, tokens: Tokens) -> None:
 
 
 @step
-def token_row(tables: Tables, key: int) -> np.uint32:
+def token_row(tables: ActionTables, key: int) -> np.uint32:
     return np.uint32(key) % np.uint32(len(tables.postings))
 
 
 @step
-def post(tables: Tables, item: int) -> None:
+def post(tables: ActionTables, item: int) -> None:
     """Put an item first in the postings of each of its tokens."""
     for token in tables.tokens[item]:
         if not token.key:
@@ -64,7 +64,7 @@ def post(tables: Tables, item: int) -> None:
 
 
 @kernel
-def post_all(tables: Tables, items: Rows) -> None:
+def post_all(tables: ActionTables, items: Rows) -> None:
     for item in items:
         post(tables, item)
 
@@ -81,7 +81,7 @@ def put_first(latest: Array, value: int) -> None:
 
 
 @step
-def count_appeal(tables: Tables, item: int) -> None:
+def count_appeal(tables: ActionTables, item: int) -> None:
     """Credit an item's tokens with the user that it has just gained."""
     users = tables.items[item].users
     gain = math.log(users / (users - 1)) if users > 1 else 0.0
@@ -98,7 +98,7 @@ def count_appeal(tables: Tables, item: int) -> None:
 
 
 @step
-def read_appeal(tables: Tables, item: int, out: Floats) -> None:
+def read_appeal(tables: ActionTables, item: int, out: Floats) -> None:
     """For each kind of token. It says how a new item will fare before anyone has chosen it."""
     for token in tables.tokens[item]:
         if not token.key:

@@ -11,7 +11,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Floats
 from dayzero.base.hash_rng import scramble, uniform
 from dayzero.base.kernels import prefetch_row, step
-from dayzero.models.actions.state.tables import FACTORS, Tables
+from dayzero.models.actions.state.tables import FACTORS, ActionTables
 
 _LATEST = 6  # items of the history stand for the user at each step, with as many drawn from the rest
 _NEGATIVES = 5
@@ -28,7 +28,7 @@ def start(factors: Any, serial: int) -> None:
 
 @step
 def dot(left: Floats, right: Floats) -> float:
-    total = np.float32(0)
+    total: Any = np.float32(0)
     for factor in range(FACTORS):
         total += left[factor] * right[factor]
     return total
@@ -41,13 +41,13 @@ def add(total: Floats, scale: float, vector: Floats) -> None:
 
 
 @step
-def _context_row(tables: Tables, past: Array, length: int, draw: int) -> int:
+def _context_row(tables: ActionTables, past: Array, length: int, draw: int) -> int:
     place = draw if draw < _LATEST or length <= 2 * _LATEST else scramble(tables.globals[0].events, draw) % length
     return tables.items[past[place].item].warm_row if tables.types[past[place].type].weight >= 0 else 0
 
 
 @step
-def update(tables: Tables, user: int, length: int, item: int, work: Floats) -> None:
+def update(tables: ActionTables, user: int, length: int, item: int, work: Floats) -> None:
     shared = tables.globals[0]
     past = tables.history[user]
     recent = tables.recent

@@ -10,7 +10,7 @@ from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.models.actions.state import content, factors, popularity, sums
 from dayzero.models.actions.state.popularity import log_seconds
 from dayzero.models.actions.state.profile import Profile
-from dayzero.models.actions.state.tables import AUDIENCE, CONTENT_KINDS, HALF_LIVES, TYPE_SLOTS, Tables
+from dayzero.models.actions.state.tables import AUDIENCE, CONTENT_KINDS, HALF_LIVES, TYPE_SLOTS, ActionTables
 
 
 def _features(**widths: int) -> np.dtype[Any]:
@@ -73,8 +73,8 @@ PAIR_FEATURES = _features(
     repeat_type=TYPE_SLOTS,
 )
 
-_SUM_GAIN = np.float32(300)
-_MATCH_GAIN = np.float32(10)
+_SUM_GAIN = 300.0
+_MATCH_GAIN = 10.0
 
 
 def feature_names(features: np.dtype[Any]) -> list[str]:
@@ -88,7 +88,7 @@ def feature_names(features: np.dtype[Any]) -> list[str]:
 
 @step
 def _log1p(value: float) -> float:
-    return math.log(np.float32(1) + np.float32(value)) if value else np.float32(0)
+    return math.log(np.float32(1) + np.float32(value)) if value else 0.0
 
 
 @step
@@ -119,7 +119,7 @@ def read_user(profile: Profile, time: int) -> Array:
 
 
 @kernel
-def read_pairs(tables: Tables, profile: Profile, time: int, items: Rows) -> Array:
+def read_pairs(tables: ActionTables, profile: Profile, time: int, items: Rows) -> Array:
     user = profile.user[0]
     features = np.zeros(len(items), PAIR_FEATURES)
     for item in items:
@@ -142,7 +142,7 @@ def read_pairs(tables: Tables, profile: Profile, time: int, items: Rows) -> Arra
 
 
 @step
-def _read_item(tables: Tables, row: int, time: int, out: Any) -> None:
+def _read_item(tables: ActionTables, row: int, time: int, out: Any) -> None:
     item = tables.items[row]
     out.age_seconds = popularity.log_age(tables, row, time)
     out.item_idle = popularity.log_idle(tables, item, time)
@@ -159,7 +159,7 @@ def _read_item(tables: Tables, row: int, time: int, out: Any) -> None:
 
 
 @step
-def _read_habits(tables: Tables, user: Any, row: int, out: Any) -> None:
+def _read_habits(tables: ActionTables, user: Any, row: int, out: Any) -> None:
     """How far the item is from what this user usually picks, and whether it is news to them."""
     for pace in range(2):
         out.habit_popularity[pace] = abs(out.item_users - user.log_popularity[pace])
@@ -184,7 +184,7 @@ def _read_neighbours(profile: Profile, item: int, out: Any) -> None:
 
 
 @step
-def _read_content(tables: Tables, profile: Profile, item: int, out: Any) -> None:
+def _read_content(tables: ActionTables, profile: Profile, item: int, out: Any) -> None:
     """Sums of TF-IDF cosines with the user's items, for each kind of column."""
     for token in tables.tokens[item]:
         if not token.key:
@@ -199,7 +199,7 @@ def _read_content(tables: Tables, profile: Profile, item: int, out: Any) -> None
 
 
 @step
-def _read_factors(tables: Tables, profile: Profile, item: int, out: Any) -> None:
+def _read_factors(tables: ActionTables, profile: Profile, item: int, out: Any) -> None:
     target = tables.factors[tables.items[item].warm_row].target
     vectors = profile.vectors[0]
     out.factors_quick = factors.dot(vectors.quick, target)
@@ -208,7 +208,7 @@ def _read_factors(tables: Tables, profile: Profile, item: int, out: Any) -> None
 
 
 @step
-def _read_peers(tables: Tables, profile: Profile, item: int, out: Any) -> None:
+def _read_peers(tables: ActionTables, profile: Profile, item: int, out: Any) -> None:
     """How much the item's latest users have in common with this one."""
     audience = tables.items[item].audience
     for serial in audience:
@@ -222,7 +222,7 @@ def _read_peers(tables: Tables, profile: Profile, item: int, out: Any) -> None:
 
 
 @step
-def _read_repeat(tables: Tables, user: Any, profile: Profile, item: int, time: int, out: Any) -> None:
+def _read_repeat(tables: ActionTables, user: Any, profile: Profile, item: int, time: int, out: Any) -> None:
     place = sums.find(profile.places, item).history
     if not place:
         return

@@ -10,7 +10,7 @@ from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.base.log import Log, Tokens
 from dayzero.models import neighbours
 from dayzero.models.actions.state import content, factors, history, popularity
-from dayzero.models.actions.state.tables import FACTORS, TYPE_SLOTS, Tables
+from dayzero.models.actions.state.tables import FACTORS, TYPE_SLOTS, ActionTables
 
 _LINKED = 20  # of the user's latest items
 _BACKWARDS = 0.3  # the weight of a link against the order of the actions
@@ -19,7 +19,7 @@ _MEAN_RATES = (0.3, 0.03)
 
 
 @kernel
-def update(tables: Tables, log: Log, start: int, stop: int) -> None:
+def update(tables: ActionTables, log: Log, start: int, stop: int) -> None:
     """Fold these rows of the log. `neighbours` and `ignored` must have room for the rows that they add."""
     work = np.zeros((2, FACTORS), np.float32)
     for row in range(start, stop):
@@ -41,7 +41,7 @@ def update(tables: Tables, log: Log, start: int, stop: int) -> None:
 
 
 @step
-def _expect_rows(tables: Tables, user: int, item: int) -> None:
+def _expect_rows(tables: ActionTables, user: int, item: int) -> None:
     """An event touches some 200 cache lines, each found through another. So they are loaded in three stages."""
     prefetch_row(tables.users, user)
     prefetch_row(tables.history, user)
@@ -49,7 +49,7 @@ def _expect_rows(tables: Tables, user: int, item: int) -> None:
 
 
 @step
-def _expect_history(tables: Tables, user: int, item: int) -> None:
+def _expect_history(tables: ActionTables, user: int, item: int) -> None:
     prefetch_row(tables.neighbours, tables.items[item].warm_row)
     prefetch_row(tables.factors, tables.items[item].warm_row)
     for place in range(min(_LINKED, tables.history.shape[1])):
@@ -57,7 +57,7 @@ def _expect_history(tables: Tables, user: int, item: int) -> None:
 
 
 @step
-def _expect_links(tables: Tables, user: int, item: int) -> None:
+def _expect_links(tables: ActionTables, user: int, item: int) -> None:
     for place in range(min(_LINKED, tables.history.shape[1])):
         row = tables.items[tables.history[user, place].item].warm_row
         if not row:
@@ -66,7 +66,7 @@ def _expect_links(tables: Tables, user: int, item: int) -> None:
 
 
 @step
-def type_row(tables: Tables, key: int) -> int:
+def type_row(tables: ActionTables, key: int) -> int:
     for row in range(1, len(tables.types)):
         if tables.types[row].key == key:
             return row
@@ -74,7 +74,7 @@ def type_row(tables: Tables, key: int) -> int:
 
 
 @step
-def _ignore(tables: Tables, user: int, item: int, time: int) -> None:
+def _ignore(tables: ActionTables, user: int, item: int, time: int) -> None:
     record = tables.users[user]
     if not record.ignored_row:
         record.ignored_row = tables.globals[0].ignored_rows
@@ -84,7 +84,7 @@ def _ignore(tables: Tables, user: int, item: int, time: int) -> None:
 
 
 @step
-def _act(tables: Tables, user: int, item: int, time: int, action_type: int, work: Floats) -> None:
+def _act(tables: ActionTables, user: int, item: int, time: int, action_type: int, work: Floats) -> None:
     shared = tables.globals[0]
     past = tables.history[user]
     place = history.place_of(past, item)
@@ -114,7 +114,7 @@ def _outweighs(earlier: Any, later: Any) -> bool:
 
 
 @step
-def _clear_ignored(tables: Tables, user: int, item: int) -> None:
+def _clear_ignored(tables: ActionTables, user: int, item: int) -> None:
     """An item that the user has chosen is no longer one that they ignore."""
     ignored = tables.ignored[tables.users[user].ignored_row]
     place = history.place_of(ignored, item)
@@ -123,7 +123,7 @@ def _clear_ignored(tables: Tables, user: int, item: int) -> None:
 
 
 @step
-def count_for_user(tables: Tables, user: Any, item: int, time: int, action_type: int, is_repeat: bool) -> None:
+def count_for_user(tables: ActionTables, user: Any, item: int, time: int, action_type: int, is_repeat: bool) -> None:
     """Call it before the item counts the event."""
     shared = tables.globals[0]
     if not user.events:
@@ -153,7 +153,9 @@ def count_for_user(tables: Tables, user: Any, item: int, time: int, action_type:
 
 
 @step
-def _count_for_item(tables: Tables, user_serial: int, row: int, time: int, action_type: int, is_repeat: bool) -> None:
+def _count_for_item(
+    tables: ActionTables, user_serial: int, row: int, time: int, action_type: int, is_repeat: bool
+) -> None:
     shared = tables.globals[0]
     item = tables.items[row]
     if not item.serial:
@@ -178,13 +180,13 @@ def _count_for_item(tables: Tables, user_serial: int, row: int, time: int, actio
 
 
 @step
-def _new_warm_row(tables: Tables) -> int:
+def _new_warm_row(tables: ActionTables) -> int:
     tables.globals[0].warm_rows += 1
     return tables.globals[0].warm_rows - 1
 
 
 @step
-def _link_to_history(tables: Tables, user: int, item: int, time: int) -> None:
+def _link_to_history(tables: ActionTables, user: int, item: int, time: int) -> None:
     """Link an item with the user's latest ones, both ways, by weights that fall with their distance."""
     shared = tables.globals[0]
     past = tables.history[user]
@@ -213,19 +215,19 @@ def _link_to_history(tables: Tables, user: int, item: int, time: int) -> None:
 
 
 @step
-def segment_count(tables: Tables, context: Tokens) -> int:
+def segment_count(tables: ActionTables, context: Tokens) -> int:
     return tables.user_segments.shape[1] + context.index.shape[1]
 
 
 @step
-def segment_at(tables: Tables, user: int, context: Tokens, row: int, slot: int) -> int:
+def segment_at(tables: ActionTables, user: int, context: Tokens, row: int, slot: int) -> int:
     """One of the segments that a user in a context belongs to, or 0. The contexts' fill the table from its end."""
     own = tables.user_segments.shape[1]
     return tables.user_segments[user, slot] if slot < own else -context.index[row, slot - own]
 
 
 @step
-def _link_segments(tables: Tables, user: int, item: int, context: Tokens, row: int) -> None:
+def _link_segments(tables: ActionTables, user: int, item: int, context: Tokens, row: int) -> None:
     """A segment, such as a country or a page, has neighbours too: the items chosen there."""
     for slot in range(segment_count(tables, context)):
         segment = segment_at(tables, user, context, row, slot)

@@ -12,7 +12,7 @@ from dayzero.base.kernels import kernel, step
 from dayzero.models import neighbours
 from dayzero.models.actions.state import sums
 from dayzero.models.actions.state.profile import Profile
-from dayzero.models.actions.state.tables import Tables
+from dayzero.models.actions.state.tables import ActionTables
 
 _IGNORED_ODDS = 0.2  # 1 ignored showing divides the odds by 1.4, 5 by 4, and 45 by 100
 _DISLIKE_PENALTY = 3.0  # for an item just like one that was disliked with a weight of -1
@@ -21,7 +21,7 @@ _CLOSE_NEIGHBOUR = 0.2  # the rate at which a neighbour counts as just like an i
 
 
 @kernel
-def read_penalties(tables: Tables, profile: Profile, items: Rows) -> tuple[Floats, Floats]:
+def read_penalties(tables: ActionTables, profile: Profile, items: Rows) -> tuple[Floats, Floats]:
     """For having been ignored, and for being like an item that the user disliked."""
     ignored = np.zeros(len(items), np.float32)
     for place, item in enumerate(items):
@@ -39,7 +39,7 @@ def read_penalties(tables: Tables, profile: Profile, items: Rows) -> tuple[Float
 
 
 @step
-def _likeness(tables: Tables, first: int, second: int) -> float:
+def _likeness(tables: ActionTables, first: int, second: int) -> float:
     """From 0 to 1: the cosine of two items' tokens, or how often they go together, whichever is more."""
     if first == second:
         return 1.0

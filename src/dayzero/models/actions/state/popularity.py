@@ -12,7 +12,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Rows
 from dayzero.base.kernels import step
 from dayzero.base.units import NEVER, SECOND
-from dayzero.models.actions.state.tables import HALF_LIVES, Tables
+from dayzero.models.actions.state.tables import HALF_LIVES, ActionTables
 
 NEVER_SEEN = 22.0  # log seconds: about a century
 TREND = 3
@@ -27,13 +27,13 @@ def log_seconds(microseconds: int) -> float:
 
 
 @step
-def active_time(tables: Tables, time: int) -> int:
+def active_time(tables: ActionTables, time: int) -> int:
     shared = tables.globals[0]
     return min(time, shared.newest + shared.longest_pause) - shared.paused
 
 
 @step
-def advance(tables: Tables, time: int) -> None:
+def advance(tables: ActionTables, time: int) -> None:
     """Take note of an event at this time."""
     shared = tables.globals[0]
     if shared.events:
@@ -49,7 +49,7 @@ def _decay(elapsed: int, half_life: float) -> float:
 
 
 @step
-def log_recent_users(tables: Tables, item: Any, life: int) -> float:
+def log_recent_users(tables: ActionTables, item: Any, life: int) -> float:
     """As of the newest event, whenever the query is."""
     shared = tables.globals[0]
     kept = _decay(shared.newest - shared.paused - item.as_of, shared.half_lives[life]) if item.serial else 0.0
@@ -62,7 +62,7 @@ def log_popularity(item: Any) -> float:
 
 
 @step
-def born(tables: Tables, row: int) -> int:
+def born(tables: ActionTables, row: int) -> int:
     """The item's publication, or else its first event, or else `NEVER`."""
     if tables.published[row] == NEVER and tables.items[row].serial:
         return tables.items[row].first
@@ -70,17 +70,17 @@ def born(tables: Tables, row: int) -> int:
 
 
 @step
-def log_age(tables: Tables, row: int, time: int) -> float:
+def log_age(tables: ActionTables, row: int, time: int) -> float:
     return 0.0 if born(tables, row) == NEVER else log_seconds(time - born(tables, row))
 
 
 @step
-def log_idle(tables: Tables, item: Any, time: int) -> float:
+def log_idle(tables: ActionTables, item: Any, time: int) -> float:
     return log_seconds(active_time(tables, time) - item.as_of) if item.serial else NEVER_SEEN
 
 
 @step
-def count_users(tables: Tables, row: int, time: int, users: float) -> None:
+def count_users(tables: ActionTables, row: int, time: int, users: float) -> None:
     """Add to an item's decayed counts. An event that arrives late is decayed to the time of the item's newest."""
     item = tables.items[row]
     elapsed = active_time(tables, time) - item.as_of

@@ -10,7 +10,7 @@ from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.base.log import Tokens
 from dayzero.models.actions.state import factors, fold, history, sums
 from dayzero.models.actions.state.sums import Sums
-from dayzero.models.actions.state.tables import AUDIENCE, FACTORS, Tables
+from dayzero.models.actions.state.tables import AUDIENCE, FACTORS, ActionTables
 from dayzero.models.neighbours import PRIOR_EVENTS
 
 
@@ -49,7 +49,7 @@ class Profile(NamedTuple):
 
 
 @kernel
-def read_profile(tables: Tables, user: int, clicks: Rows, time: int, context: Tokens, row: int) -> Profile:
+def read_profile(tables: ActionTables, user: int, clicks: Rows, time: int, context: Tokens, row: int) -> Profile:
     """`clicks` are further items that the user has just chosen, oldest first. They count here, and not in State."""
     record = tables.users[user : user + 1].copy()
     past = tables.history[user].copy()
@@ -86,7 +86,7 @@ def read_profile(tables: Tables, user: int, clicks: Rows, time: int, context: To
 
 
 @kernel
-def _apart(tables: Tables, past: Array) -> tuple[Array, Array]:
+def _apart(tables: ActionTables, past: Array) -> tuple[Array, Array]:
     """A history without its dislikes, and the dislikes. It changes `past`."""
     dislikes = np.empty_like(past)
     kept = 0
@@ -118,7 +118,7 @@ class _Recency(NamedTuple):
 
 
 @step
-def _add_history(tables: Tables, profile: Profile) -> None:
+def _add_history(tables: ActionTables, profile: Profile) -> None:
     past = profile.history
     record = profile.user[0]
     vectors = profile.vectors[0]
@@ -150,7 +150,7 @@ def _add_history(tables: Tables, profile: Profile) -> None:
 
 
 @step
-def _add_neighbours(tables: Tables, item: int, recency: _Recency, out: Sums) -> None:
+def _add_neighbours(tables: ActionTables, item: int, recency: _Recency, out: Sums) -> None:
     row = tables.neighbours[tables.items[item].warm_row]
     rate = 1 / (row.events + PRIOR_EVENTS)
     last = np.float32(recency.last * rate)
@@ -173,7 +173,7 @@ def _add_neighbours(tables: Tables, item: int, recency: _Recency, out: Sums) -> 
 
 
 @step
-def _add_segment(tables: Tables, segment: int, out: Sums) -> None:
+def _add_segment(tables: ActionTables, segment: int, out: Sums) -> None:
     row = tables.neighbours[tables.segments[segment]]
     for slot in range(len(row.item)):
         if row.item[slot]:
@@ -181,7 +181,7 @@ def _add_segment(tables: Tables, segment: int, out: Sums) -> None:
 
 
 @step
-def _add_tastes(tables: Tables, item: int, own_serial: int, recency: _Recency, profile: Profile) -> None:
+def _add_tastes(tables: ActionTables, item: int, own_serial: int, recency: _Recency, profile: Profile) -> None:
     for token in tables.tokens[item]:
         if not token.key:
             break

@@ -10,7 +10,7 @@ from dayzero.models.actions.state import pair_cache, sums
 from dayzero.models.actions.state.content import token_row
 from dayzero.models.actions.state.profile import Profile
 from dayzero.models.actions.state.sums import Sums
-from dayzero.models.actions.state.tables import Tables
+from dayzero.models.actions.state.tables import ActionTables
 
 CANDIDATE = np.dtype([("key", np.uint32), ("rank", np.int32)])
 """An item, and its best place in any source, counting from 1."""
@@ -37,7 +37,7 @@ class _Search(NamedTuple):
 
 
 @kernel
-def retrieve(tables: Tables, user: int, profile: Profile, arrivals: Rows, seen: Array, depth: int) -> Array:
+def retrieve(tables: ActionTables, user: int, profile: Profile, arrivals: Rows, seen: Array, depth: int) -> Array:
     """Candidates, as records. Each source gives `depth` times its usual number.
 
     `arrivals` lists the items so far, oldest first. The user's history is one source. The others pass over it,
@@ -70,7 +70,7 @@ def _take_neighbours(search: _Search, profile: Profile, depth: int) -> None:
 
 
 @kernel
-def _take_new(search: _Search, tables: Tables, profile: Profile, newest: Rows, depth: int) -> None:
+def _take_new(search: _Search, tables: ActionTables, profile: Profile, newest: Rows, depth: int) -> None:
     match = np.zeros(len(newest), np.float32)
     for place, item in enumerate(newest):
         for token in tables.tokens[item]:
@@ -82,7 +82,7 @@ def _take_new(search: _Search, tables: Tables, profile: Profile, newest: Rows, d
 
 
 @kernel
-def _take_alike(search: _Search, tables: Tables, profile: Profile, depth: int) -> None:
+def _take_alike(search: _Search, tables: ActionTables, profile: Profile, depth: int) -> None:
     """The latest items that have one of the tokens which say most about the user."""
     tastes = sums.in_use(profile.tastes)
     keys = np.empty(len(tastes), np.int32)

@@ -14,7 +14,7 @@ from dayzero.models.actions.settings import ActionSettings
 from dayzero.models.actions.state import content, fold, sweep
 from dayzero.models.actions.state import tables as layout
 from dayzero.models.actions.state.arrivals import Arrivals
-from dayzero.models.actions.state.tables import Tables
+from dayzero.models.actions.state.tables import ActionTables
 from dayzero.models.inputs import TrainingInputs
 
 _POPULAR = 384  # items listed at each half-life
@@ -66,8 +66,8 @@ _FILE_KEYS = {
 """Each table's key in a model file, which starts with the part of State that it belongs to."""
 
 
-class State:
-    def __init__(self, tables: Tables) -> None:
+class ActionState:
+    def __init__(self, tables: ActionTables) -> None:
         self.tables = tables
         self.arrivals = Arrivals(tables.arrived)
         self._users = len(tables.users)
@@ -85,7 +85,7 @@ class State:
         shared["warm_rows"] = shared["ignored_rows"] = 1
         vocabularies = inputs.vocabularies
         token_rows = _ROWS_PER_TOKEN * vocabularies.item + _SPARE_TOKEN_ROWS
-        tables = Tables(
+        tables = ActionTables(
             globals=shared,
             types=_action_types(type_counts, inputs.weights),
             users=np.zeros(1, layout.USER),
@@ -177,7 +177,7 @@ class State:
         self.arrivals = Arrivals(tables.arrived)
         return rows[released[rows]]
 
-    def _in_use(self) -> Tables:
+    def _in_use(self) -> ActionTables:
         """The tables without their spare rows."""
         shared = self.tables.globals[0]
         sizes = dict.fromkeys(_BY_USER, self._users) | dict.fromkeys(_BY_ITEM, self._items)
@@ -195,7 +195,7 @@ class State:
         tables = {name: arrays[key] for key, name in _FILE_KEYS.items()}
         for name, dtype in (_RECORDS | {"neighbours": neighbours.row_dtype(settings.neighbours)}).items():
             tables[name] = tables[name].view(dtype)
-        return cls(Tables(**tables))
+        return cls(ActionTables(**tables))
 
 
 def _action_types(counts: Counter[int], weights: Mapping[int, float]) -> Array:

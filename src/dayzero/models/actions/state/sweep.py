@@ -3,12 +3,12 @@
 import numpy as np
 
 from dayzero.base.arrays import Array
-from dayzero.models.actions.state.tables import Tables
+from dayzero.models.actions.state.tables import ActionTables
 
 _ROWS_AT_ONCE = 4096
 
 
-def remove_items(tables: Tables, removed: Array) -> None:
+def remove_items(tables: ActionTables, removed: Array) -> None:
     """`removed` says of each item whether it goes. None of those is in a history."""
     for table in (tables.items, tables.published, tables.arrived, tables.tokens):
         table[removed] = table[0]
@@ -19,7 +19,7 @@ def remove_items(tables: Tables, removed: Array) -> None:
     _compact_warm_rows(tables, removed)
 
 
-def _remove_popular(tables: Tables, removed: Array) -> None:
+def _remove_popular(tables: ActionTables, removed: Array) -> None:
     for items, keys in zip(tables.popular, tables.popular_keys, strict=True):
         keys[removed[items]] = -np.inf
         items[removed[items]] = 0
@@ -28,7 +28,7 @@ def _remove_popular(tables: Tables, removed: Array) -> None:
         keys[:] = keys[order]
 
 
-def _compact_warm_rows(tables: Tables, removed: Array) -> None:
+def _compact_warm_rows(tables: ActionTables, removed: Array) -> None:
     kept = np.unique(np.concatenate([tables.items["warm_row"], tables.segments]))
     for start in range(0, len(kept), _ROWS_AT_ONCE):
         old = kept[start : start + _ROWS_AT_ONCE]

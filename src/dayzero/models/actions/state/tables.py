@@ -48,7 +48,7 @@ PAST_ITEM = np.dtype(
         ("time", np.int64),  # of the latest action on it
         ("item", np.int32),
         ("count", np.uint16),
-        ("type", np.uint16),  # a row of `Tables.types`: that of the strongest action on it
+        ("type", np.uint16),  # a row of `ActionTables.types`: that of the strongest action on it
     ]
 )
 
@@ -110,7 +110,7 @@ APPEAL = np.dtype(
 TOKEN = np.dtype([("key", np.uint32), ("weight", np.float32), ("kind", np.uint8)])
 
 
-class Tables(NamedTuple):
+class ActionTables(NamedTuple):
     """Row 0 of each table by user, item or segment is blank, and never changes."""
 
     globals: Array
