@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.lists.tasks import TOP, Lists, Task
 from dayzero.base.units import DAY
@@ -117,14 +116,20 @@ class TfIdf:
         self._task = task
         self._names = task.items["item"].to_list()
         texts = task.items.select(pl.concat_str(pl.col(pl.String).exclude("item"), separator=" ", ignore_nulls=True))
-        self._vectors = TfidfVectorizer().fit_transform(texts.to_series())
+        words = texts.to_series().str.to_lowercase().str.extract_all(r"\w\w+").alias("word")
+        counts = words.to_frame().with_row_index("row").explode("word").drop_nulls().group_by("row", "word").len()
+        rarity = 1 + ((1 + len(words)) / (1 + pl.len().over("word"))).log()
+        counts = counts.with_columns(weight=pl.col("len") * rarity, column=pl.col("word").rank("dense") - 1)
+        unit = counts.select(pl.col("weight") / pl.col("weight").pow(2).sum().sqrt().over("row")).to_series()
+        places = (counts["row"].to_numpy(), counts["column"].to_numpy())
+        self._vectors = sparse.csr_array((unit.to_numpy(), places), (len(words), counts["word"].n_unique()))
 
     def lists(self) -> Lists:
         task = self._task
         rows = {name: row for row, name in enumerate(self._names)}
         lists = []
         for anchor, had, time in task.queries.select("anchor", "had", "time").rows():
-            scores = self._vectors @ self._vectors[rows[anchor[-1]]].toarray()[0]
+            scores = self._vectors @ self._vectors[[rows[anchor[-1]]]].toarray()[0]
             scores[[rows[item] for item in had]] = -1
             if task.has_published:
                 scores[(task.items["published"] > time).to_numpy()] = -1
