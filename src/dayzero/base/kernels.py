@@ -36,7 +36,8 @@ class _SourceKeyedCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)  # type: ignore[no-untyped-call]
-        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+        # The version is checked before the index is unpickled, which would fail on a class that has been renamed.
+        self._cache_file._version += _source_digest(Path(function.__code__.co_filename))
 
 
 @functools.cache
