@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import dayzero as dz
+from dayzero.models.actions.settings import ActionSettings
 from dayzero.models.engagement.settings import EngagementSettings
 from dayzero.models.ratings.settings import RatingSettings
 
@@ -39,7 +40,10 @@ def test_the_worked_example(capsys):
     assert "10,007 events, has taken over" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("settings", "page"), [(EngagementSettings, "models.md"), (RatingSettings, "ratings.md")])
+@pytest.mark.parametrize(
+    ("settings", "page"),
+    [(EngagementSettings, "models.md"), (RatingSettings, "ratings.md"), (ActionSettings, "actions.md")],
+)
 def test_every_setting_is_documented(settings, page):
     text = (ROOT / "docs" / page).read_text("utf-8")
     assert [name for name in settings.model_fields if f"`{name}" not in text] == []

@@ -33,15 +33,17 @@ def test_a_new_item_has_neighbours_after_a_few_clicks(shop):
     assert "linked" in shop.recommend("reader", 3)["item"]
 
 
-def test_an_item_with_no_events_is_found_by_its_content():
-    feed = dz.simulate(12_000, users=40, seed=3)
-    rec = dz.fit(feed.events.filter(label=1).drop("label"), items=feed.items, history=32)
-    stories = pl.DataFrame({"item": ["space", "cooking"], "title": ["Mars rover", "sourdough loaf"]})
-    rec.add_items(stories)
-    for topic, words in stories.rows():
-        click(rec, topic, *feed.items.filter(pl.col("title").str.contains(words))["item"][-5:])
-    assert rec.rank("space", stories["item"])["item"][0] == "space"
-    assert rec.rank("cooking", stories["item"])["item"][0] == "cooking"
+def test_an_item_with_no_events_is_found_by_its_content(make_log):
+    """Each story is read once, by a reader of its topic, so nothing but content can tell who will read it."""
+    random = np.random.default_rng(0)
+    topics = random.integers(8, size=2000)
+    events = make_log([(f"u{topic}-{random.integers(5)}", f"i{n}", 60 * n + 300) for n, topic in enumerate(topics)])
+    published = events["time"] - pl.Series(random.integers(1, 1800, len(events)) * 10**6).cast(pl.Duration("us"))
+    items = events.select("item", published=published, topic=pl.Series(topics).cast(pl.String) + "x")
+    rec = dz.fit(events, items=items)
+    rec.add_items({"item": [f"new{n}" for n in range(8)], "topic": [f"{n}x" for n in range(8)]})
+    for topic in range(8):
+        assert rec.rank(f"u{topic}-0", [f"new{n}" for n in range(8)])["item"][0] == f"new{topic}"
 
 
 def test_nothing_is_found_in_noise(make_log):

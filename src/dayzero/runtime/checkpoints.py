@@ -8,8 +8,8 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-import filelock
 import numpy as np
 
 from dayzero.base.arrays import Array, Metadata, as_bytes
@@ -100,7 +100,7 @@ def checkpoints_in(folder: Path, job: str) -> Iterator[Checkpoints]:
     try:
         own.mkdir(0o700, parents=True, exist_ok=True)
         lock = _locked(own)
-    except filelock.Timeout:
+    except TimeoutError:
         raise InputError(f"The same fit is already running, with its checkpoints in {folder}.") from None
     except OSError as error:
         raise DiskError(f"{folder} cannot be written: {error.strerror}. Name another with --checkpoint.") from None
@@ -123,13 +123,16 @@ def checkpoints_in(folder: Path, job: str) -> Iterator[Checkpoints]:
                     folder.rmdir()
 
 
-def _locked(folder: Path) -> filelock.BaseFileLock:
+def _locked(folder: Path) -> Any:
+    """The folder's lock, held. It raises `TimeoutError` if another process has it."""
+    import filelock  # here, so that training runs where only PyTorch, NumPy and Numba are installed
+
     lock = filelock.FileLock(folder / _LOCK, blocking=False)
     lock.acquire()
     return lock
 
 
-def _remove(folder: Path, lock: filelock.BaseFileLock) -> None:
+def _remove(folder: Path, lock: Any) -> None:
     """NFS cannot remove a folder while a file in it is open, so it is moved aside until its lock is closed."""
     with scratch_folder(folder.parent, ".", DRAFT_ENDING) as aside:
         folder.rename(aside / folder.name)
@@ -140,7 +143,7 @@ def _remove_leftovers(own: Path, job: str) -> None:
     """The checkpoints of fits that are no longer running, and drafts that a crash left."""
     any_job = "[0-9a-f]" * len(job)
     for other in set(own.parent.glob(any_job + _FIT_ENDING)) - {own}:
-        with contextlib.suppress(filelock.Timeout):
+        with contextlib.suppress(TimeoutError):
             _remove(other, _locked(other))
             logger.info(f"Removed {other}, the checkpoint of a fit with other data or settings.")
     for draft in own.glob(f".*{DRAFT_ENDING}"):
