@@ -1,17 +1,19 @@
 """From a model file to a Recommender."""
 
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from dayzero.api.durable import DurableRecommender
 from dayzero.api.recommender import Recommender
 from dayzero.base import model_file
 from dayzero.base.files import PathLike
 from dayzero.bundle import ModelBundle
 from dayzero.errors import InputError
 
+if TYPE_CHECKING:
+    from dayzero.api.durable import DurableRecommender
+
 
 @overload
-def load(path: PathLike, *, store: PathLike, **options: Any) -> DurableRecommender: ...
+def load(path: PathLike, *, store: PathLike, **options: Any) -> "DurableRecommender": ...
 @overload
 def load(path: PathLike, *, store: None = None) -> Recommender: ...
 def load(path: PathLike, *, store: PathLike | None = None, **options: Any) -> Recommender:
@@ -35,6 +37,8 @@ def load(path: PathLike, *, store: PathLike | None = None, **options: Any) -> Re
         1
     """
     if store is not None:
+        from dayzero.api.durable import DurableRecommender  # so that other commands start sooner
+
         return DurableRecommender(path, store, **options)
     if options:
         raise InputError(f"{', '.join(options)} needs a store.")

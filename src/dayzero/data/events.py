@@ -181,7 +181,7 @@ def read_pairs(table: Table) -> pl.DataFrame:
     columns = {
         "user": values.ids(table, needed["user"]),
         "item": values.ids(table, needed["item"]),
-        "time": times(table, time) if time else pl.repeat(None, len(table.frame), dtype=pl.Int64, eager=True),
+        "time": times(table, time) if time else pl.Series(dtype=pl.Int64).clear(len(table.frame)),
         "row": table.numbers,
     }
     for name in table.options.context:
@@ -243,9 +243,9 @@ def _dated(frame: pl.DataFrame, table: Table, understood: dict[str, str], now: i
         table.refuse(column, given < time, "is before the event's own time.")
         _refuse_future(table, column, given, latest)
         known_at = given.fill_null(known_at)
-    if time.has_nulls():
-        known_at = known_at.fill_null(now or 0)
-        frame = frame.with_columns(time.fill_null(known_at))
+    if time.has_nulls():  # `zip_with` works on the columns themselves, where `fill_null` would plan a query
+        known_at = known_at.zip_with(known_at.is_not_null(), pl.Series([now or 0] * len(time), dtype=pl.Int64))
+        frame.replace_column(frame.get_column_index("time"), time.zip_with(time.is_not_null(), known_at))
     return frame.hstack([known_at.alias("known_at")])
 
 

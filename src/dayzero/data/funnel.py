@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc
 
 from dayzero.base.arrays import Array, Times
 from dayzero.base.settings import microseconds
@@ -103,6 +102,8 @@ def is_funnel(events: Events) -> bool:
         return False
     first_rate = first.mean(dtype=np.float64)
     plausible_rate = _FUNNEL_ODDS * first_rate / (1 - first_rate + _FUNNEL_ODDS * first_rate)
+    from scipy.special import bdtrc  # slow to import
+
     chance_of_so_many = bdtrc(np.count_nonzero(after_skip) - 1, len(after_skip), plausible_rate)
     return bool(chance_of_so_many < _SIGNIFICANCE)
 

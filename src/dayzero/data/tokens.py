@@ -17,6 +17,7 @@ _ARRAY_ELEMENT = rf'{_QUOTED}|[^,{{}}"]+'
 POSTGRES_ARRAY = rf"^\{{(?:(?:{_ARRAY_ELEMENT})(?:, *(?:{_ARRAY_ELEMENT}))*)?\}}$"
 """Such as {news,"science fiction"}. A JSON object does not match."""
 _READ_CHARACTERS = 4000
+_FEW_TOKENS = 1000  # hashing each of them is quicker than finding the distinct ones
 
 
 def _folded(text: pl.Series) -> pl.Series:
@@ -66,10 +67,10 @@ def words(column: pl.Series) -> pl.Series:
 def keys(names: pl.Series, column: str) -> Array:
     """A stable, non-zero hash of each token. The column's name is the seed, so columns never share tokens."""
     seed = xxhash.xxh32_intdigest(column.encode())
-    distinct = names.unique()
-    hashes = [xxhash.xxh32_intdigest(name.encode(), seed) or 1 for name in distinct.to_list()]
-    if not hashes:
-        return np.zeros(0, np.uint32)
+    distinct = names.unique() if len(names) > _FEW_TOKENS else names
+    hashes = np.array([xxhash.xxh32_intdigest(name.encode(), seed) or 1 for name in distinct.to_list()], np.uint32)
+    if distinct is names:
+        return hashes
     return names.replace_strict(distinct, hashes, return_dtype=pl.UInt32).to_numpy()
 
 

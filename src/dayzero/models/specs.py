@@ -1,5 +1,6 @@
 """The table of models. No other code tests a model's name."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,8 +10,6 @@ from dayzero.base.arrays import Arrays, Metadata
 from dayzero.base.settings import Settings, checked
 from dayzero.base.tasks import LogKind
 from dayzero.errors import InputError, ModelFileError
-from dayzero.models.actions import fitting as actions
-from dayzero.models.actions.model import ActionModel
 from dayzero.models.actions.settings import ActionSettings
 from dayzero.models.engagement import fitting as engagement
 from dayzero.models.engagement.config import Architecture
@@ -23,7 +22,6 @@ from dayzero.models.engagement.state.features import ALL_FEATURES, COUNT_FEATURE
 from dayzero.models.engagement.trees import Trees
 from dayzero.models.inputs import TrainingInputs
 from dayzero.models.interface import Model
-from dayzero.models.ratings.model import RatingModel
 from dayzero.models.ratings.settings import RatingSettings
 from dayzero.runtime.job import Job
 
@@ -61,6 +59,11 @@ class ModelSpec:
             raise InputError(f"--workers and --device cuda are for the engagement networks: {networks}.")
 
 
+def _call(function: str, *arguments: Any) -> Model:
+    """Import a family's code only when it is used, so that no command waits for the others."""
+    return pkgutil.resolve_name(f"dayzero.models.{function}")(*arguments)
+
+
 def _engagement(
     name: str, architecture: Architecture, learn: engagement.Learn, predictor: Any, **options: Any
 ) -> ModelSpec:
@@ -87,8 +90,9 @@ def _single_feature(name: str, feature: FeatureNames, baseline_for: tuple[LogKin
 
 
 def _ratings(name: str, **options: Any) -> ModelSpec:
-    fit = partial(RatingModel.fit, name)
-    return ModelSpec("ratings", name, ("ratings",), RatingSettings, fit, RatingModel.unpack, **options)
+    fit = partial(_call, "ratings.model:RatingModel.fit", name)
+    load = partial(_call, "ratings.model:RatingModel.unpack")
+    return ModelSpec("ratings", name, ("ratings",), RatingSettings, fit, load, **options)
 
 
 SPECS = (
@@ -97,8 +101,8 @@ SPECS = (
         name="auto",
         logs=("actions",),
         settings=ActionSettings,
-        fit=actions.fit,
-        load=ActionModel.unpack,
+        fit=partial(_call, "actions.fitting:fit"),
+        load=partial(_call, "actions.model:ActionModel.unpack"),
         is_network=True,
         reads_history=True,
     ),

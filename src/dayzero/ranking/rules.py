@@ -20,11 +20,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class ListRules(Settings):
-    where: dict[str, Any] = {}  # noqa: RUF012
+    where: dict[str, Any] = pydantic.Field(default_factory=dict)
     """For each column: a value, a list of which an item must have one, or an object of in, not, min and max."""
     max_age: Duration | None = None
     """Leave out items that were published, added or first shown longer ago than this."""
-    exclude: Annotated[list[str], pydantic.BeforeValidator(as_ids)] = []  # noqa: RUF012
+    exclude: Annotated[list[str], pydantic.BeforeValidator(as_ids)] = pydantic.Field(default_factory=list)
     """Items to leave out."""
     repeats: bool = False
     """Let the user's own past items come back, apart from those that they disliked."""
