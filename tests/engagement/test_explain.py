@@ -34,5 +34,5 @@ def test_auto_states_a_planted_record_and_its_effect_matches_the_scores(label):
     assert np.sign(hit[record]) == 2 * label - 1
     assert abs(hit[record]) > 0.5
     moved = np.diff([logit(rec.rank("stranger", [item])["score"][0]) for item in ("twin", "hit")])[0]
-    claimed = hit[record] + hit["first seen just now, and last shown just now"]
+    claimed = hit[record] + hit["first seen a moment ago, and last shown a moment ago"]
     assert claimed - twin["nobody has reacted to it yet"] - twin["new"] == pytest.approx(moved, rel=0.25)

@@ -13,4 +13,4 @@ def ago(elapsed: int) -> str:
     for unit, length in _UNITS.items():
         if elapsed >= length:
             return f"{counted(elapsed // length, unit)} ago"
-    return "just now"
+    return "a moment ago"
