@@ -40,9 +40,9 @@ def with_made_up_times(events: Events, order: Order) -> Events:
         last = events.rows.lazy().select(row.max()).collect().item()
         return events.mapped(lambda rows: dated(rows, row / last))
     if order == "random":
-        return events.mapped(lambda rows: dated(rows, pair_hash() / 2**64))
+        return events.mapped(lambda rows: dated(rows, pair_hash() / 2.0**64))
     # Each user's events span the whole period, so that no user comes wholly before another.
-    place = row.rank("dense") - pl.col("user").hash() / 2**64
+    place = row.rank("dense") - pl.col("user").hash() / 2.0**64
     share = (place / row.n_unique()).over("user")
     return replace(events, rows=spool.mapped_by_group(events.rows, "user", lambda rows: dated(rows, share)))
 
