@@ -100,9 +100,9 @@ def _fitted(case):
 CASES = [ModelCase(kind, spec) for spec in SPECS for kind in spec.logs]
 
 
-def save_models_of_shuffled_rows(folder):
-    def shuffled(table):
-        return table.sample(fraction=1, shuffle=True, seed=1)
+def save_models(folder, order):
+    def ordered(table):
+        return table.sample(fraction=1, shuffle=True, seed=1) if order == "shuffled" else table
 
     for case in CASES:
-        case.fit(shuffled(case.log.events), shuffled(ITEMS)).save(f"{folder}/{case}.dz")
+        case.fit(ordered(case.log.events), ordered(ITEMS)).save(f"{folder}/{case}-{order}.dz")

@@ -125,19 +125,26 @@ def test_a_score_ignores_the_other_candidates(case):
 
 @pytest.fixture(scope="module")
 def fitted_elsewhere(tmp_path_factory, pytestconfig):
+    """Two other processes fit every case, both with kernels from the cache.
+
+    The process that compiles a kernel which calls another runs another copy of it, whose last bits may differ.
+    """
+    for case in CASES:
+        case.fitted()
     folder = tmp_path_factory.mktemp("models")
-    program = "import sys; from tests.contract import cases; cases.save_models_of_shuffled_rows(sys.argv[1])"
-    variables = os.environ | {"PYTHONHASHSEED": "7"}
-    subprocess.run([sys.executable, "-c", program, folder], cwd=pytestconfig.rootpath, env=variables, check=True)
+    program = "import sys; from tests.contract import cases; cases.save_models(*sys.argv[1:])"
+    for order, hash_seed in (("given", "3"), ("shuffled", "7")):
+        command = [sys.executable, "-c", program, folder, order]
+        subprocess.run(command, cwd=pytestconfig.rootpath, env=os.environ | {"PYTHONHASHSEED": hash_seed}, check=True)
     return folder
 
 
 @every_case
 def test_shuffled_rows_in_another_process_give_the_same_model(case, fitted_elsewhere):
-    there = dz.load(fitted_elsewhere / f"{case}.dz")
+    here, there = (dz.load(fitted_elsewhere / f"{case}-{order}.dz") for order in ("given", "shuffled"))
     pairs = case.log.future[:100]
     shuffled = pairs.sample(fraction=1, shuffle=True, seed=2)
-    assert_array_equal(predictions(there, pairs, events=shuffled), predictions(case.fitted(), pairs, events=pairs))
+    assert_array_equal(predictions(there, pairs, events=shuffled), predictions(here, pairs, events=pairs))
 
 
 @every_case
