@@ -7,6 +7,9 @@ from typing import NamedTuple
 from dayzero.base.arrays import Times
 from dayzero.base.log import Log, Queries, Tokens
 from dayzero.data.options import Kind
+from dayzero.errors import InputError
+
+VALIDATION_SHARE = 0.1
 
 
 class LogSize(NamedTuple):
@@ -52,3 +55,11 @@ class TrainingInputs:
     """With likes only: how long an item stays live after its publication or last like."""
     asked: Queries | None
     """The pairs that will be asked about, for the rating models' contest rules."""
+
+    def rows_before_validation(self, rows: int, older: int) -> int:
+        """Where to split `rows` in order of time, of which `older` come before `validate_from` if that is given."""
+        if self.validate_from is None:
+            return int(rows * (1 - VALIDATION_SHARE))
+        if not 0 < older < rows:
+            raise InputError(f"--validate-from leaves no training rows {'after' if older else 'before'} it.")
+        return older

@@ -25,7 +25,6 @@ from dayzero.runtime.job import Job
 from dayzero.runtime.temporary import room_for
 
 _FEWEST_QUERIES = 20
-_VALIDATION_SHARE = 0.1
 _SCALED_AT_ONCE = 2048  # lists
 
 
@@ -66,12 +65,8 @@ def _older_rows(times: Times, inputs: TrainingInputs) -> int:
             f"{inputs.name} gives {len(times)} actions to learn from, and training needs at least {_FEWEST_QUERIES}. "
             "A few thousand give useful lists."
         )
-    if inputs.validate_from is None:
-        return int(len(times) * (1 - _VALIDATION_SHARE))
-    older = int(np.searchsorted(times, inputs.validate_from))
-    if not 0 < older < len(times):
-        raise InputError(f"--validate-from leaves no training rows {'after' if older else 'before'} it.")
-    return older
+    older = int(np.searchsorted(times, inputs.validate_from or 0))
+    return inputs.rows_before_validation(len(times), older)
 
 
 def _standardised(lists: TrainingLists, rows: Array) -> tuple[TrainingLists, RankerInputs, RankerInputs]:

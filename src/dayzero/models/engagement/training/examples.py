@@ -13,7 +13,6 @@ from dayzero.models.engagement.settings import EngagementSettings
 from dayzero.models.engagement.training.negatives import NegativeSampler
 from dayzero.models.inputs import TrainingInputs
 
-VALIDATION_SHARE = 0.1
 FEWEST_EXAMPLES = 20
 _LIKES_AT_ONCE = 2**17
 
@@ -60,10 +59,7 @@ def choose_examples(settings: EngagementSettings, inputs: TrainingInputs) -> Exa
             f"{inputs.name} gives {rows} rows to learn from, of which {likes} are likes. "
             f"Training needs at least {FEWEST_EXAMPLES}, of both classes. {advice}"
         )
-    if inputs.validate_from is None:
-        older = int(rows * (1 - VALIDATION_SHARE))
-    elif not 0 < older < rows:
-        raise InputError(f"--validate-from leaves no training rows {'after' if older else 'before'} it.")
+    older = inputs.rows_before_validation(rows, older)
     base_logit = np.log(likes / (rows - likes)) - offsets / rows
     return ExampleStream(parts, rows, older, float(base_logit))
 
