@@ -9,6 +9,9 @@ import pytest
 import dayzero as dz
 from dayzero import cli
 
+# Whether a test is the one to compile a kernel depends on what ran before it.
+logging.getLogger("dayzero.base.kernels").disabled = True
+
 
 @pytest.fixture(scope="session")
 def feed():

@@ -159,7 +159,7 @@ def test_an_ignored_impression_in_a_log_of_actions_is_not_seen(fitted):
     catalogue = fitted()._shared.bundle.catalogue
     catalogue.options = DataOptions(likes_only=True)
     rows = read_table(table(user="ana", item=["taken", "ignored"], label=[1, 0]), "events", DataOptions())
-    log = catalogue.log(read_events(rows, "engagement", now=1))
+    log = catalogue.log(catalogue.named_log(read_events(rows, "engagement", now=1)))
     assert catalogue.seen.among(log.user[0], log.item).tolist() == [True, False]
     assert catalogue.item_metadata.events[log.item].tolist() == [1, 0]
 

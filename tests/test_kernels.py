@@ -44,7 +44,10 @@ def test_a_change_in_another_file_is_compiled_again(tmp_path):
     def result_and_cache_hits(name, factor):
         (package / "part.py").write_text(STEP.format(name=name, factor=factor))
         environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-        return subprocess.check_output([sys.executable, "-Bc", "import dayzero.entry"], env=environment).split()
+        command = [sys.executable, "-Bc", "import dayzero.entry"]
+        done = subprocess.run(command, env=environment, capture_output=True, check=True)
+        assert (b"Compiling" in done.stderr) == done.stdout.endswith(b" 0\n")
+        return done.stdout.split()
 
     assert result_and_cache_hits("Old", 2) == [b"2", b"0"]
     assert result_and_cache_hits("Old", 2) == [b"2", b"1"]

@@ -73,7 +73,6 @@ QUICK = {
     ),
     "scale.skew": SmokeRun([""], "| One timestamp |", {"SIZES": (1000,), "WARM_UP_EVENTS": 1000}),
     "serving.forgetting": SmokeRun(["{root} --events 3000"], "| An unknown id |"),
-    "store_writes": SmokeRun(["--events 2000"], "import 2,000 into SQLite"),
 }
 
 SLOW = {
@@ -88,6 +87,9 @@ SLOW = {
         [_FEED],
         "Ingest into PostgreSQL",
         {"REQUESTS": 20, "CANDIDATES": 20, "BATCH": 20, "BATCHES": 3, "ROUNDS": 2},
+    ),
+    "versions.compare": SmokeRun(
+        ["{data} {root} --impressions tiny --ratings tiny"], "| `recommend` |", {"CALLS": 10, "ROUNDS": 1}
     ),
     "serving.stalls": SmokeRun(["--users 200"], "| A swap |", {"BATCH": 100, "FORGETS": 3, "SNAPSHOT_EVERY": 105}),
 }

@@ -5,7 +5,7 @@ import sys
 
 from tests.benchmarks.smoke import QUICK, ROOT, SLOW, main_block
 
-PARTS_OF_OTHERS = {"feeds.accuracy", "feeds.speed", "serving.empty"}
+PARTS_OF_OTHERS = {"feeds.accuracy", "feeds.speed", "serving.empty", "versions.timing"}
 
 
 def test_every_benchmark_has_a_smoke_run():

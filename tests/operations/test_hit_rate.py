@@ -1,7 +1,6 @@
 """A model of actions is watched by how often its lists hold what users do next."""
 
 import math
-import threading
 
 import pytest
 
@@ -50,14 +49,3 @@ def test_it_keeps_to_its_share_of_the_time(shop_file, tmp_path, monkeypatch):
             rec.record({"user": f"new{user}", "item": "i1"})
         assert rec.status().drift["hit_rate_samples"] == 1
         assert rec.status().events == 5
-
-
-def test_it_gives_way_to_a_query(shop_file, tmp_path):
-    measure = hit_rate.HitRate()
-    with dz.load(shop_file, store=tmp_path / "shop.db") as rec, rec._shared as bundle:
-        events = bundle.read_events(rec._read({"user": "new", "item": "i1"}, "events"))
-        folding = threading.Thread(target=measure.add, args=(rec._shared, events.frame))
-        folding.start()
-        folding.join(60)
-        assert not folding.is_alive()
-    assert measure.figures()["hit_rate_samples"] == 0

@@ -128,7 +128,7 @@ class DurableRecommender(Recommender):
             Receipt(stored=1, repeated=1)
         """
         forks.refuse_if_forked()
-        return self._replica.record(self._read(events, "events"))
+        return self._replica.record(events)
 
     def show(self, shown: Source, experiment: str | None = None) -> Receipt:
         """Commit impressions whose outcome is not known yet. Each becomes a skip unless a like comes in time.

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 
@@ -17,8 +17,7 @@ from dayzero.base.settings import Duration, Settings, checked, microseconds
 from dayzero.base.tasks import Task
 from dayzero.bundle import ModelBundle, answers, predictions, surfaces
 from dayzero.data import spool
-from dayzero.data.entities import read_entities
-from dayzero.data.tables import Source, Table, read_table
+from dayzero.data.tables import Source
 from dayzero.data.times import Moment, as_datetime, clock, moment
 from dayzero.data.values import as_id, as_ids
 from dayzero.errors import InputError
@@ -90,7 +89,7 @@ class Recommender:
             >>> rec.add_items([{"item": "n1", "title": "A new story"}, {"item": "n2", "title": "Another"}])
             2
         """
-        return self._add("item", items)
+        return self._writable().add("item", items)
 
     def add_users(self, users: Source) -> int:
         """Add users' features, or replace them. A user needs none to be served.
@@ -105,7 +104,7 @@ class Recommender:
             >>> rec.add_users({"user": "ana", "country": "PT"})
             1
         """
-        return self._add("user", users)
+        return self._writable().add("user", users)
 
     def remove_items(self, items: Iterable[Id]) -> int:
         """Stop recommending items until they are added again. They still count in users' histories.
@@ -155,7 +154,7 @@ class Recommender:
             >>> rec.observe([{"user": "ana", "item": "a1", "label": 1}, {"user": "ana", "item": "a2", "label": 0}])
             2
         """
-        return self._writable().observe(self._read(events, "events"))
+        return self._writable().observe(events)
 
     def catch_up(self, log: Source) -> int:
         """Observe the events of a log that are newer than the model's newest. With a store, use `import_log`.
@@ -588,15 +587,6 @@ class Recommender:
     def _writable(self) -> Backend:
         forks.refuse_if_forked()
         return self._backend
-
-    def _add(self, role: Literal["item", "user"], source: Source) -> int:
-        backend = self._writable()
-        entities = read_entities(source, role, self._shared.bundle.options)
-        backend.add(role, entities)
-        return len(entities.ids)
-
-    def _read(self, source: Source, what: str) -> Table:
-        return read_table(source, what, self._shared.bundle.options)
 
     def _moment(self, at: Moment | None) -> int:
         return self._backend.moment(None if at is None else moment(at, "at"))

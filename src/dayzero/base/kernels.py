@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,7 @@ from numba.extending import intrinsic, register_jitable
 
 from dayzero.base.arrays import Array
 
+logger = logging.getLogger(__name__)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Reordered sums let loops use SIMD. The flags that assume no NaN or infinity stay off.
@@ -38,6 +40,17 @@ class _SourceKeyedCache(FunctionCache):
         super().__init__(function)  # type: ignore[no-untyped-call]
         # The version is checked before the index is unpickled, which would fail on a class that has been renamed.
         self._cache_file._version += _source_digest(Path(function.__code__.co_filename))
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        compiled = super().load_overload(signature, context)  # type: ignore[no-untyped-call]
+        if compiled is None:
+            _say_why_it_waits()
+        return compiled
+
+
+@functools.cache
+def _say_why_it_waits() -> None:
+    logger.warning("Compiling dayzero's kernels for this machine. It takes some seconds, and later runs reuse them.")
 
 
 @functools.cache
@@ -67,7 +80,8 @@ def _imported_files(path: Path) -> set[Path]:
 
 def kernel(function: _Function) -> _Function:
     """Compile with Numba: cached on disk, and run without the interpreter lock."""
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    # Inlined, a kernel that another calls rounds the same whether it was compiled just now or loaded from the cache.
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write, as in a read-only container: compile at each start
         compiled._cache = _SourceKeyedCache(function)  # type: ignore[attr-defined]
     return cast(_Function, compiled)

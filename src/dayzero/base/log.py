@@ -81,3 +81,36 @@ class Log(NamedTuple):
 
     def queries(self) -> Queries:
         return Queries(self.user, self.item, self.time, self.context)
+
+
+class NamedLog(NamedTuple):
+    """The same with ids, before a catalogue has given them rows."""
+
+    user: list[str]
+    item: list[str]
+    time: Times
+    known_at: Times
+    value: Floats
+    context: Tokens
+    type: NDArray[np.uint32]
+
+    def take(self, rows: Array) -> "NamedLog":
+        places = rows.tolist()
+        return NamedLog(
+            user=[self.user[place] for place in places],
+            item=[self.item[place] for place in places],
+            time=self.time[rows],
+            known_at=self.known_at[rows],
+            value=self.value[rows],
+            context=self.context.take(rows),
+            type=self.type[rows],
+        )
+
+    def in_order(self) -> "NamedLog":
+        """As they became known. Ties keep their order."""
+        if len(self.user) == 1 or (self.known_at[:-1] <= self.known_at[1:]).all():
+            return self
+        return self.take(self.known_at.argsort(kind="stable"))
+
+    def numbered(self, user: Rows, item: Rows) -> Log:
+        return Log(user, item, self.time, self.known_at, self.value, self.context, self.type)

@@ -82,8 +82,9 @@ def history(bundle: ModelBundle, asker: Query) -> pl.DataFrame:
 
 
 def unknown(bundle: ModelBundle, items: Iterable[object]) -> list[str]:
-    names, rows = bundle.catalogue.items.match(items)
-    return [names[position] for position in np.flatnonzero(rows == 0).tolist()]
+    names = as_ids(items)
+    missing = bundle.catalogue.items.unknown(names)
+    return [name for name in names if name in missing] if missing else []
 
 
 def titles(bundle: ModelBundle, items: Iterable[object]) -> list[str | None]:

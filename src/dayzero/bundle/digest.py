@@ -35,7 +35,7 @@ class EventKeys(NamedTuple):
             time=frame["time"].to_numpy(writable=True),
             known_at=frame["known_at"].to_numpy(writable=True),
             value=frame["value"].to_numpy(writable=True),
-            type=type_keys(frame["type"]) if has_types else np.zeros(len(frame), np.uint32),
+            type=type_keys(frame["type"].to_list()) if has_types else np.zeros(len(frame), np.uint32),
         )
 
     @property

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, Times, end_to_end, prefixed, under
-from dayzero.base.log import Log, Queries, Query, Tokens
+from dayzero.base.kernels import kernel
+from dayzero.base.log import Log, NamedLog, Queries, Query, Tokens
 from dayzero.base.settings import microseconds
 from dayzero.base.tasks import TASKS, LogKind, Task, TaskRules, log_kind
 from dayzero.base.units import NEVER
@@ -18,11 +19,12 @@ from dayzero.bundle.learned import LearnedEvents
 from dayzero.catalogue.catalogue import Catalogue
 from dayzero.data import spool
 from dayzero.data.dataset import Origin
-from dayzero.data.entities import Entities
-from dayzero.data.events import Events, read_events
+from dayzero.data.entities import EncodedEntities, EntityRole, read_entities
+from dayzero.data.events import Events, context_table, read_events, type_keys
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
-from dayzero.data.tables import Table
+from dayzero.data.plain_rows import PlainEvents, PlainReader
+from dayzero.data.tables import Source, Table
 from dayzero.data.times import as_datetime, clock
 from dayzero.models.interface import Model
 from dayzero.models.replay import Backlog
@@ -51,6 +53,10 @@ class ModelBundle:
     """The last of that store's records that has been folded."""
     stamp: int | None = None
     """That record's stamp, which tells it from one that took its number after a restore."""
+
+    def __post_init__(self) -> None:
+        self._plain = PlainReader(self.task, self.options, self.catalogue.features)
+        self._label_delay = microseconds(self.options.label_delay)
 
     @property
     def options(self) -> DataOptions:
@@ -141,31 +147,44 @@ class ModelBundle:
             table.refuse(events.understood["rating"], wrong, "is outside the scale that the model was fitted on.")
         return events
 
-    def prepare_contexts(self, events: Events) -> None:
-        """Refuse a context that the model cannot read. The others are cached, which makes folding quicker."""
-        self.catalogue.contexts.of_rows(events.frame, events.name)
+    def read_plain_events(self, source: Source, now: int, latest: int | None = None) -> PlainEvents | None:
+        """The same at far less cost, for rows that are plain and sound. None for any other source."""
+        events = self._plain.events(source, now, latest)
+        return events if events and self.model.check(events.value) is None else None
+
+    def named_log(self, events: PlainEvents) -> NamedLog:
+        context = self.features("context").tokens(events.context, len(events.user))
+        types = type_keys(events.type)
+        return NamedLog(events.user, events.item, events.time, events.known_at, events.value, context, types)
+
+    def read_entities(self, source: Source, role: EntityRole) -> EncodedEntities:
+        plain = self._plain.entity(source, role)
+        return plain or read_entities(source, role, self.options).encoded(self.features(role))
+
+    def check_contexts(self, events: Events) -> None:
+        """Refuse a context that the model cannot read."""
+        self.features("context").read(context_table(events.frame, events.name, self.options))
 
     def reserve(self, users: Sequence[str], items: Sequence[str], events: int = 0) -> None:
         """Make room for these ids and this many events. Large tables take long to grow, so queries may go on."""
         catalogue = self.catalogue
-        new_users = int(np.count_nonzero(catalogue.users.find(list(set(users))) == 0))
-        new_items = int(np.count_nonzero(catalogue.items.find(list(set(items))) == 0))
+        new_users = len(catalogue.users.unknown(users))
+        new_items = len(catalogue.items.unknown(items))
         self.model.resize(len(catalogue.users) + new_users, len(catalogue.items) + new_items)
         catalogue.reserve(new_users, new_items, events)
 
-    def add(self, role: str, entities: Entities, tokens: Tokens, now: int | Times) -> None:
+    def add(self, role: str, entities: EncodedEntities, now: int | Times) -> None:
         """`now` is when undated items count as added."""
         catalogue = self.catalogue
-        names = entities.ids.to_list()
         if role == "user":
-            rows, _ = catalogue.users.add(names)
+            rows, _ = catalogue.users.add(entities.ids)
             self._resize()
-            self.model.set_users(rows, tokens)
+            self.model.set_users(rows, entities.tokens)
         else:
-            rows = catalogue.item_rows(names)
+            rows = catalogue.item_rows(entities.ids)
             self._resize()
-            self.model.set_items(rows, tokens, entities.published)
-            catalogue.item_metadata.describe(rows, entities, catalogue.features["item"], now)
+            self.model.set_items(rows, entities.tokens, entities.published)
+            catalogue.item_metadata.describe(rows, entities.published, entities.cells, self.features(role), now)
 
     def remove(self, items: list[str]) -> int:
         """Returns how many were live."""
@@ -202,9 +221,13 @@ class ModelBundle:
         for log in self._logs(events):
             self.model.update(log)
 
-    def correct(self, events: Events, retracted: Events, places: Array) -> None:
+    def fold(self, events: NamedLog) -> None:
+        """The same for one part that has been read already."""
+        self.model.update(self._counted(events))
+
+    def correct(self, events: NamedLog, retracted: NamedLog, places: Array) -> None:
         """Fold events, and take back some skips on the way, each just before the event at its place."""
-        (log,) = self._logs(events)
+        log = self._counted(events)
         skips = self.catalogue.retract(retracted)
         start = 0
         for number, place in enumerate(places.tolist()):
@@ -214,14 +237,14 @@ class ModelBundle:
         self.model.update(log.take(slice(start, None)))
 
     def _logs(self, events: Events) -> Iterator[Log]:
-        """Each part by row number, for the model to fold. The catalogue has counted it."""
-        delay = microseconds(self.options.label_delay)
-        for part in events.parts():
-            log = self.catalogue.log(part)
-            self._resize()
-            self.newest = int(log.known_at.max(initial=self.newest))
-            self.present = int(np.maximum(log.time, log.known_at - delay).max(initial=self.present))
-            yield log
+        return (self._counted(self.catalogue.named_log(part)) for part in events.parts())
+
+    def _counted(self, events: NamedLog) -> Log:
+        """By row number, for the model to fold. The catalogue has counted them."""
+        log = self.catalogue.log(events)
+        self._resize()
+        self.newest, self.present = _moments(self.newest, self.present, log.time, log.known_at, self._label_delay)
+        return log
 
     def _resize(self) -> None:
         self.model.resize(len(self.catalogue.users), len(self.catalogue.items))
@@ -315,3 +338,12 @@ class ModelBundle:
             position=metadata["position"],
             stamp=metadata["stamp"],
         )
+
+
+@kernel
+def _moments(newest: int, present: int, time: Times, known_at: Times, label_delay: int) -> tuple[int, int]:
+    """A bundle's `newest` and `present` after these events."""
+    for event in range(len(time)):
+        newest = max(newest, known_at[event])
+        present = max(present, time[event], known_at[event] - label_delay)
+    return newest, present

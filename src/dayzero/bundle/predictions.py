@@ -42,7 +42,7 @@ def later_events(bundle: ModelBundle, source: Source, temp: TempFolder) -> Event
 
     def read(table: Table) -> Events:
         part = bundle.read_events(table, drop_guests=True)
-        bundle.prepare_contexts(part)  # now, so that a bad value in a late part cannot leave earlier ones counted
+        bundle.check_contexts(part)  # now, so that a bad value in a late part cannot leave earlier ones counted
         return part
 
     events = read_in_parts(source, "events", bundle.options, read, temp)

@@ -8,31 +8,56 @@ from dayzero.bundle.model_bundle import ModelBundle
 
 
 class SharedBundle:
-    """Two locks, so that slow work which changes nothing, such as saving, keeps out writers but not queries."""
+    """Queries run side by side, and a change runs alone. Slow work such as saving keeps out changes but not queries.
+
+    A thread may query within any block, but must not start a change within a query.
+    """
 
     def __init__(self, bundle: ModelBundle) -> None:
         self.bundle = bundle
         """Without a lock, read only what no change alters, such as the options."""
-        self._queries = threading.RLock()
         self._writers = threading.RLock()
+        self._gate = threading.RLock()
+        """A change holds it, and each query passes through it, so a stream of queries cannot keep a change out."""
+        self._depths: dict[int, int] = {}
+        """How many queries each thread is within."""
+        self._query_ended = threading.Condition(threading.Lock())
 
     def __enter__(self) -> ModelBundle:
-        """For a query. It runs alone, as queries share caches."""
-        self._queries.acquire()
+        """For a query."""
+        self._start_query(blocking=True)
         return self.bundle
 
     def __exit__(self, *problem: object) -> None:
-        self._queries.release()
+        thread = threading.get_ident()
+        self._depths[thread] -= 1
+        if not self._depths[thread]:
+            with self._query_ended:
+                del self._depths[thread]
+                self._query_ended.notify()
+
+    def _start_query(self, blocking: bool) -> bool:
+        thread = threading.get_ident()
+        if thread in self._depths:
+            self._depths[thread] += 1
+            return True
+        if not self._gate.acquire(blocking):
+            return False
+        try:
+            self._depths[thread] = 1
+        finally:
+            self._gate.release()
+        return True
 
     @contextlib.contextmanager
     def if_free(self) -> Iterator[bool]:
         """Whether queries can be made without waiting. If so, that holds until the block ends."""
-        is_free = self._queries.acquire(blocking=False)
+        is_free = self._start_query(blocking=False)
         try:
             yield is_free
         finally:
             if is_free:
-                self._queries.release()
+                self.__exit__()
 
     @contextlib.contextmanager
     def unchanging(self) -> Iterator[ModelBundle]:
@@ -43,7 +68,10 @@ class SharedBundle:
     @contextlib.contextmanager
     def changing(self) -> Iterator[ModelBundle]:
         """Queries wait, so the block should be short."""
-        with self._writers, self._queries:
+        with self._writers, self._gate:
+            if self._depths:
+                with self._query_ended:
+                    self._query_ended.wait_for(lambda: self._depths.keys() <= {threading.get_ident()})
             yield self.bundle
 
     def replace(self, bundle: ModelBundle) -> None:

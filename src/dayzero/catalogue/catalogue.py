@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Array, Arrays, Metadata, Packed, Rows, pack_texts, prefixed, under, unpack_texts
-from dayzero.base.log import Log, Queries
+from dayzero.base.log import NO_ROWS, Log, NamedLog, Queries
 from dayzero.catalogue.conditions import Conditions
 from dayzero.catalogue.contexts import Contexts
 from dayzero.catalogue.ids import Ids
 from dayzero.catalogue.item_metadata import ItemMetadata
 from dayzero.catalogue.seen import Seen
-from dayzero.data.entities import Entities
+from dayzero.data.entities import EncodedEntities, Entities
 from dayzero.data.events import Events, as_log, type_keys, weights_by_key
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
@@ -48,7 +48,8 @@ class Catalogue:
     def __post_init__(self) -> None:
         self.contexts = Contexts(self.features["context"], self.options)
         self.conditions = Conditions(self.features["item"], self.item_metadata)
-        self._dislikes = [key for key, weight in weights_by_key(self.options).items() if weight < 0]
+        self.dislikes = [key for key, weight in weights_by_key(self.options).items() if weight < 0]
+        """The keys of the types of action whose weight is negative."""
 
     @classmethod
     def fitted(
@@ -59,7 +60,7 @@ class Catalogue:
         users: pl.Series,
         items: pl.Series,
         listed: Entities,
-        untrained: Entities,
+        untrained: EncodedEntities,
         totals: pl.DataFrame,
         parts: Iterable[pl.DataFrame],
         newest: int,
@@ -91,8 +92,9 @@ class Catalogue:
 
         listed_rows = catalogue.items.find(listed.ids.to_list())
         metadata.live[listed_rows if has_item_table else slice(1, len(catalogue.items))] = True
-        metadata.describe(listed_rows, listed, features["item"], newest)
-        untrained_rows = catalogue.item_rows(untrained.ids.to_list())
+        cells = features["item"].read(listed.features)
+        metadata.describe(listed_rows, listed.published, cells, features["item"], newest)
+        untrained_rows = catalogue.item_rows(untrained.ids)
         if has_times:
             metadata.embargo(listed_rows, listed.published)
             metadata.embargo(untrained_rows, untrained.published)
@@ -103,12 +105,12 @@ class Catalogue:
             counted = self._counted(part["value"].to_numpy())
             user = part["user"].to_numpy(writable=True)
             item = part["item"].to_numpy(writable=True)
-            if self._dislikes and "type" in part.columns:
-                self._add_dislikes(user, item, type_keys(part["type"]))
+            if self.dislikes and "type" in part.columns:
+                self._add_dislikes(user, item, type_keys(part["type"].to_list()))
             yield user[counted], item[counted]
 
     def _add_dislikes(self, users: Rows, items: Rows, types: Array) -> None:
-        disliked = np.isin(types, self._dislikes)
+        disliked = np.isin(types, self.dislikes)
         self.disliked.add(users[disliked], items[disliked], len(self.items))
 
     def _counted(self, values: Array) -> Array | slice:
@@ -172,30 +174,35 @@ class Catalogue:
         while len(self.tombstones) > _MOST_TOMBSTONES:
             self.tombstones.popitem(last=False)
 
-    def log(self, events: Events) -> Log:
+    def named_log(self, events: Events) -> NamedLog:
+        """A checked table as the model's features read it. A context that they cannot read is refused."""
+        frame = events.frame
+        log = as_log(frame, NO_ROWS, NO_ROWS, self.contexts.of_rows(frame, events.name))
+        user = frame["user"].to_list()
+        item = frame["item"].to_list()
+        return NamedLog(user, item, log.time, log.known_at, log.value, log.context, log.type)
+
+    def log(self, events: NamedLog) -> Log:
         """Events by row number. Their users and items become known, and the pairs count as seen."""
         log = self._numbered(events)
         counted = self._counted(log.value)
         self.seen.add(log.user[counted], log.item[counted], len(self.items))
-        if self._dislikes:
+        if self.dislikes:
             self._add_dislikes(log.user, log.item, log.type)
-        self.item_metadata.count(log, counted)
+        unlisted = self.item_metadata.count(log, counts_skips=not self.options.likes_only)
         if self.has_item_table:
-            self.unlisted_events += int(np.count_nonzero(~self.item_metadata.listed[log.item]))
+            self.unlisted_events += unlisted
         return log
 
-    def retract(self, events: Events) -> Log:
+    def retract(self, events: NamedLog) -> Log:
         """Events by row number, taken out of their items' counts. The pairs are still seen."""
         log = self._numbered(events)
         self.item_metadata.uncount(log.item[self._counted(log.value)])
         return log
 
-    def _numbered(self, events: Events) -> Log:
-        frame = events.frame
-        context = self.contexts.of_rows(frame, events.name)  # first, as it may refuse a value
-        user, _ = self.users.add(frame["user"].to_list())
-        item = self.item_rows(frame["item"].to_list())
-        return as_log(frame, user, item, context)
+    def _numbered(self, events: NamedLog) -> Log:
+        user, _ = self.users.add(events.user)
+        return events.numbered(user, self.item_rows(events.item))
 
     def queries(self, pairs: pl.DataFrame, name: str) -> Queries:
         return Queries(

@@ -50,7 +50,7 @@ class Conditions:
 
     def __init__(self, features: Features, metadata: ItemMetadata) -> None:
         self._metadata = metadata
-        usable = facets.READERS.keys() | numbers.READERS.keys()
+        usable = {*facets.READERS, *numbers.KINDS}
         self._kinds = {name: kind for name, kind in features.kinds().items() if kind in usable}
         self._kinds[_PUBLISHED] = "time"
         self._names = {plain(name): name for name in self._kinds}
@@ -119,7 +119,7 @@ class Conditions:
         return self._names[plain(name)]
 
     def _of_column(self, column: str, given: Any, negated: bool = False) -> list[Condition]:
-        if self._kinds[column] in numbers.READERS:
+        if self._kinds[column] in numbers.KINDS:
             self._need_complete(f"A rule on {column}")
         if not isinstance(given, Mapping):
             return [self._one_of(column, given)]
@@ -140,14 +140,14 @@ class Conditions:
         choices = given if isinstance(given, list | tuple | set) else [given]
         if any(isinstance(choice, Mapping | list) for choice in choices):
             self._refuse(column, "has a list or an object in place of a value.")
-        if self._kinds[column] in numbers.READERS:
+        if self._kinds[column] in numbers.KINDS:
             return _Equals(column, np.array([self._number(column, choice) for choice in choices]))
         wanted = Wanted.of(column, choices)
         self._metadata.facets.warn_if_absent(wanted)
         return _HasFacet(wanted, np.sort(wanted.keys))
 
     def _range(self, column: str, least: Any, most: Any) -> Condition:
-        if self._kinds[column] not in numbers.READERS:
+        if self._kinds[column] not in numbers.KINDS:
             self._refuse(column, f"has a range, but the column was read as {self._kinds[column]}.")
         low = -math.inf if least is None else self._number(column, least)
         high = math.inf if most is None else self._number(column, most)

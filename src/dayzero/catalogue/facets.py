@@ -3,22 +3,23 @@
 import difflib
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
-import polars as pl
 
 from dayzero.base.arrays import Array, Arrays, Metadata, Packed, Rows, grown
 from dayzero.base.kernels import kernel
+from dayzero.base.search import last_not_above
 from dayzero.data import tokens
+from dayzero.data.cells import Cells, CellsByColumn
 from dayzero.data.features import Features
 from dayzero.data.roles import plain
-from dayzero.data.tables import Table
 from dayzero.data.values import as_id
 
 logger = logging.getLogger(__name__)
-READERS = {"category": tokens.categories, "tags": tokens.listed}
+READERS = {"category": tokens.categories, "tags": tokens.tags}
 _NAMED_VALUES = 1000  # of each column
 _LONGEST_NAMED = 80
 _SUGGESTIONS = 5
@@ -34,9 +35,8 @@ class Wanted(NamedTuple):
 
     @classmethod
     def of(cls, column: str, choices: Iterable[object]) -> Self:
-        spelled = pl.Series([as_id(choice) for choice in choices], dtype=pl.String)
-        values = tokens.categories(spelled).explode(empty_as_null=False, keep_nulls=False)
-        return cls(column, values.to_list(), tokens.keys(values, plain(column)))
+        values = [value for choice in choices for value in tokens.categories(as_id(choice))]
+        return cls(column, values, np.array(tokens.keys(values, plain(column)), np.uint32))
 
 
 class ItemFacets(NamedTuple):
@@ -70,49 +70,46 @@ class Facets:
         self._starts = grown(self._starts, items)
         self._counts = grown(self._counts, items)
 
-    def replace(self, rows: Rows, table: Table, features: Features) -> None:
-        """Give these items the categories and tags of the table's rows, in place of those that they had."""
-        owners = [np.zeros(0, np.int64)]
-        keys = [np.zeros(0, np.uint32)]
-        columns = [np.zeros(0, np.uint16)]
-        for place, (name, kind) in enumerate(features.kinds().items()):
-            if kind in READERS and (column := table.named(name)):
-                lists = READERS[kind](table.frame[column])
-                values = lists.explode(empty_as_null=False, keep_nulls=False)
-                lengths = lists.list.len().fill_null(0).to_numpy()
-                owners.append(np.repeat(np.arange(len(rows)), lengths))
-                keys.append(tokens.keys(values, plain(name)))
-                columns.append(np.full(len(values), place, np.uint16))
-                self._name(plain(name), values)
-        owner = np.concatenate(owners)
-        by_item = np.argsort(owner, kind="stable")
-        counts = np.bincount(owner, minlength=len(rows))
-        self._store(rows, counts, np.concatenate(keys)[by_item], np.concatenate(columns)[by_item])
+    def replace(self, rows: Rows, cells: CellsByColumn, features: Features) -> None:
+        """Give these items the categories and tags of the cells, in place of those that they had."""
+        found = {}
+        for place, column in enumerate(features.columns):
+            if column.kind in READERS and column.name in cells:
+                name = plain(column.name)
+                found[place] = tokens.key_lists(cells[column.name], READERS[column.kind], name)
+                self._name(name, cells[column.name], READERS[column.kind])
+        self.clear(rows)
+        counts = sum((lists.lengths for lists in found.values()), np.zeros(len(rows), np.int64))
+        added = sum(len(lists.keys) for lists in found.values())
+        self._make_room(added)
+        self._starts[rows] = self._size + counts.cumsum() - counts
+        self._size += added
+        for place, lists in found.items():
+            _append(self._starts, self._counts, self._keys, self._columns, rows, lists, place)
 
     def clear(self, rows: Rows) -> None:
         self._counts[rows] = 0
 
-    def _store(self, rows: Rows, counts: Array, keys: Array, columns: Array) -> None:
-        self.clear(rows)
-        if self._size + len(keys) > len(self._keys):
+    def _make_room(self, keys: int) -> None:
+        if self._size + keys > len(self._keys):
             held = self.of(np.arange(len(self._counts), dtype=np.int32))
             self._starts = held.starts[:-1]
             self._size = len(held.keys)
-            self._keys = grown(held.keys, self._size + len(keys))
-            self._columns = grown(held.columns, self._size + len(keys))
-        self._starts[rows] = self._size + np.cumsum(counts) - counts
-        self._counts[rows] = counts
-        self._keys[self._size : self._size + len(keys)] = keys
-        self._columns[self._size : self._size + len(keys)] = columns
-        self._size += len(keys)
+            self._keys = grown(held.keys, self._size + keys)
+            self._columns = grown(held.columns, self._size + keys)
 
-    def _name(self, column: str, values: pl.Series) -> None:
+    def _name(self, column: str, cells: Cells, tokenise: tokens.Tokeniser) -> None:
         named = self._values.setdefault(column, {})
-        if room := _NAMED_VALUES - len(named):
-            short = values.filter(values.str.len_chars() <= _LONGEST_NAMED)
-            counts = short.alias("value").value_counts()
-            commonest = counts.sort("count", "value", descending=[True, False]).head(room)
-            named.update(dict.fromkeys(commonest["value"]))
+        if len(named) >= _NAMED_VALUES:
+            return
+        counts: dict[str, int] = {}
+        distinct: Counter[tokens.Text] = Counter(cells)
+        for cell, count in distinct.items():
+            for value in tokenise(cell):
+                if value not in named and len(value) <= _LONGEST_NAMED:
+                    counts[value] = counts.get(value, 0) + count
+        commonest = sorted(counts, key=lambda value: (-counts[value], value))
+        named.update(dict.fromkeys(commonest[: _NAMED_VALUES - len(named)]))
 
     def has_any(self, rows: Rows, keys: Array) -> Array:
         """Whether each of these items has one of these keys, which are sorted."""
@@ -174,19 +171,27 @@ def _first_absent(held: Array, keys: Array) -> int | None:
 
 
 @kernel
+def _append(
+    starts: Array, counts: Rows, keys: Array, columns: Array, rows: Rows, lists: tokens.KeyLists, column: int
+) -> None:
+    """Put one column's keys after those that each of these items has. There is room for them."""
+    taken = 0
+    for position, row in enumerate(rows):
+        for _ in range(lists.lengths[position]):
+            keys[starts[row] + counts[row]] = lists.keys[taken]
+            columns[starts[row] + counts[row]] = column
+            counts[row] += 1
+            taken += 1
+
+
+@kernel
 def _has_any(starts: Array, counts: Rows, keys: Array, rows: Rows, wanted: Array) -> Array:
     found = np.zeros(len(rows), np.bool_)
     if not len(wanted):
         return found
     for position, row in enumerate(rows):
         for place in range(starts[row], starts[row] + counts[row]):
-            low = 0  # a binary search with no branch to mispredict
-            span = len(wanted)
-            while span > 1:
-                half = span // 2
-                low += half * (wanted[low + half] <= keys[place])
-                span -= half
-            found[position] |= wanted[low] == keys[place]
+            found[position] |= wanted[last_not_above(wanted, keys[place])] == keys[place]
     return found
 
 

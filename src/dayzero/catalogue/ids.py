@@ -37,6 +37,9 @@ class Ids:
     def find(self, names: Sequence[str]) -> Rows:
         return np.fromiter(map(self._rows.get, names, itertools.repeat(0)), np.int32, len(names))
 
+    def unknown(self, names: Iterable[str]) -> set[str]:
+        return set(names).difference(self._rows)
+
     def match(self, ids: Iterable[object]) -> tuple[Sequence[str], Rows]:
         """Ids of any type as text, and their rows. Known ids given as text, the usual case, take the quick way."""
         if type(ids) is list and len(ids) > 1:
@@ -49,7 +52,9 @@ class Ids:
     def add(self, names: Sequence[str]) -> tuple[Rows, list[int]]:
         """The rows of these ids, and those of the rows that are new."""
         rows = self.find(names)
-        new = []
+        new: list[int] = []
+        if np.count_nonzero(rows) == len(rows):
+            return rows, new
         for position in np.flatnonzero(rows == 0).tolist():
             name = names[position]
             if name not in self._rows:

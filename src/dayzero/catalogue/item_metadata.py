@@ -18,16 +18,15 @@ from dayzero.base.arrays import (
     under,
     unpack_texts,
 )
+from dayzero.base.kernels import kernel
 from dayzero.base.log import Log
 from dayzero.base.units import DAY, NEVER
 from dayzero.catalogue.facets import Facets
 from dayzero.catalogue.numbers import Numbers
-from dayzero.data.entities import Entities
+from dayzero.data.cells import CellsByColumn
 from dayzero.data.features import Features
 from dayzero.data.roles import plain
-from dayzero.data.tables import Table
 from dayzero.data.times import clock
-from dayzero.data.values import as_text
 
 COLD_BELOW = 5
 """An item with fewer events than this is cold: it may be explored, and it counts in the figures for new items."""
@@ -95,18 +94,20 @@ class ItemMetadata:
         self.born[new] = NEVER
         self.titles += [""] * (new.stop - new.start)
 
-    def describe(self, rows: Rows, items: Entities, features: Features, now: int | Times) -> None:
+    def describe(
+        self, rows: Rows, published: Times, cells: CellsByColumn, features: Features, now: int | Times
+    ) -> None:
         """List items, or replace what is held about them. An undated one that was not live is new `now`."""
         born = self.born[rows]
         keeps_age = self.live[rows] & (born != NEVER)
         undated = np.where(keeps_age, np.minimum(born, now), now)
-        self.born[rows] = np.where(items.published == NEVER, undated, items.published)
+        self.born[rows] = np.where(published == NEVER, undated, published)
         self.live[rows] = True
         self.listed[rows] = True
-        self._set_published(rows, items.published)
-        self.facets.replace(rows, items.features, features)
-        self.numbers.replace(rows, items.features, features, len(self.live))
-        for row, title in zip(rows.tolist(), _titles(items.features, features, len(rows)), strict=True):
+        self._set_published(rows, published)
+        self.facets.replace(rows, cells, features)
+        self.numbers.replace(rows, cells, features, len(self.live))
+        for row, title in zip(rows.tolist(), _titles(cells, features, len(rows)), strict=True):
             self.titles[row] = title
 
     def _set_published(self, rows: Rows, published: Times) -> None:
@@ -124,12 +125,10 @@ class ItemMetadata:
         if clock() - self.newest > _STALE_AFTER:
             self.embargoed[rows] = published > self.newest
 
-    def count(self, log: Log, counted: Array | slice) -> None:
-        """Any event dates an undated item, and those that are `counted` add to its events."""
-        np.add.at(self.events, log.item[counted], 1)
-        undated = np.flatnonzero(self.born[log.item] == NEVER)[::-1]  # reversed, so that the first event wins
-        self.born[log.item[undated]] = log.time[undated]
-        self.newest = int(log.known_at.max(initial=self.newest))
+    def count(self, log: Log, counts_skips: bool) -> int:
+        """Any event dates an undated item, and may add to its events. Returns how many are on unlisted items."""
+        unlisted, self.newest = _count(self.events, self.born, self.listed, self.newest, log, counts_skips)
+        return unlisted
 
     def uncount(self, rows: Rows) -> None:
         """Take back one event of each of these items."""
@@ -203,14 +202,22 @@ class ItemMetadata:
         )
 
 
-def _titles(table: Table, features: Features, count: int) -> list[str]:
+@kernel
+def _count(events: Array, born: Times, listed: Array, newest: int, log: Log, counts_skips: bool) -> tuple[int, int]:
+    unlisted = 0
+    for event, item in enumerate(log.item):
+        events[item] += counts_skips or log.value[event] != 0
+        if born[item] == NEVER:
+            born[item] = log.time[event]
+        unlisted += not listed[item]
+        newest = max(newest, log.known_at[event])
+    return unlisted, newest
+
+
+def _titles(cells: CellsByColumn, features: Features, count: int) -> list[str]:
     """From the text column called "title", or else the first text column."""
-    texts = {}
-    for name, kind in features.kinds().items():
-        column = table.named(name)
-        if column and kind == "text" and not table.frame[column].dtype.is_nested():
-            texts[plain(name)] = table.frame[column]
-    if not texts:
+    names = [column.name for column in features.columns if column.kind == "text" and column.name in cells]
+    if not names:
         return [""] * count
-    chosen = texts.get("title", next(iter(texts.values())))
-    return as_text(chosen).str.head(_TITLE_LENGTH).fill_null("").to_list()
+    chosen = next((name for name in names if plain(name) == "title"), names[0])
+    return [cell[:_TITLE_LENGTH] if isinstance(cell, str) else "" for cell in cells[chosen]]

@@ -3,16 +3,12 @@
 from typing import Self
 
 import numpy as np
-import polars as pl
 
 from dayzero.base.arrays import Array, Arrays, Metadata, Packed, Rows, grown
-from dayzero.data import values
-from dayzero.data.columns import without_bad_cells
+from dayzero.data.cells import CellsByColumn
 from dayzero.data.features import Features
-from dayzero.data.tables import Table
-from dayzero.data.times import times
 
-READERS = {"number": values.floats, "time": times}
+KINDS = ("number", "time")
 
 
 class Numbers:
@@ -28,15 +24,14 @@ class Numbers:
                 larger[len(held) :] = np.nan
                 self._columns[name] = larger
 
-    def replace(self, rows: Rows, table: Table, features: Features, items: int) -> None:
-        """Give these rows the table's values. A column that is met for the first time gets room for `items`."""
+    def replace(self, rows: Rows, cells: CellsByColumn, features: Features, items: int) -> None:
+        """Give these rows the cells' values. A column that is met for the first time gets room for `items`."""
         self.clear(rows)
-        for name, kind in features.kinds().items():
-            if kind in READERS and (column := table.named(name)):
-                readable = without_bad_cells(table, column, kind) if table.lenient else table
-                if name not in self._columns:
-                    self._columns[name] = np.full(items, np.nan)
-                self._columns[name][rows] = READERS[kind](readable, column).cast(pl.Float64).to_numpy()
+        for column in features.columns:
+            if column.kind in KINDS and column.name in cells:
+                if column.name not in self._columns:
+                    self._columns[column.name] = np.full(items, np.nan)
+                self._columns[column.name][rows] = cells[column.name]
 
     def clear(self, rows: Rows) -> None:
         for held in self._columns.values():

@@ -1,6 +1,6 @@
 """The log: one checked table of who met what, when, and how it went."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
@@ -115,24 +115,23 @@ def as_log(frame: pl.DataFrame, user: Rows, item: Rows, context: Tokens) -> Log:
         known_at=frame["known_at"].to_numpy(writable=True),
         value=frame["value"].to_numpy(writable=True),
         context=context,
-        type=type_keys(frame["type"]) if "type" in frame.columns else np.zeros(len(frame), np.uint32),
+        type=type_keys(frame["type"].to_list()) if "type" in frame.columns else np.zeros(len(frame), np.uint32),
     )
 
 
 def weights_by_key(options: DataOptions) -> dict[int, float]:
-    keys = type_keys(pl.Series(list(options.weights), dtype=pl.String))
+    keys = type_keys(list(options.weights))
     return dict(zip(keys.tolist(), options.weights.values(), strict=True))
 
 
-def type_keys(types: pl.Series) -> Array:
+def type_keys(types: Sequence[str | None]) -> Array:
     """A stable key for each type of action, and 0 for none."""
-    return np.fromiter(map(_type_key, types.to_list()), np.uint32, len(types))
+    return np.fromiter(map(_type_key, types), np.uint32, len(types))
 
 
 @lru_cache(maxsize=1024)
 def _type_key(name: str | None) -> int:
-    """Types are few, and hashing a column of them would cost a small batch more than all the rest of its work."""
-    return 0 if name is None else int(tokens.keys(pl.Series([name]), "type")[0])
+    return 0 if name is None else tokens.keys([name], "type")[0]
 
 
 def read_log(table: Table) -> Events:
@@ -157,7 +156,7 @@ def read_events(
         understood["rating" if task == "ratings" else "label"] = outcome
     understood |= {role: column for role in ("time", "known_at") if (column := table.find(role))}
     frame = read_pairs(table).hstack([value.alias("value")])
-    frame = _dated(frame, table, understood, now, clock() + _LOCAL_TIME_LEAD if latest is None else latest)
+    frame = _dated(frame, table, understood, now, latest_allowed(latest))
     if table.options.likes_only and (column := find_unignored(table, "type")):
         understood["type"] = column
         frame = frame.hstack([read_types(table, column)])
@@ -165,6 +164,10 @@ def read_events(
         understood["impressions"] = column
         frame = _with_listed_skips(frame, values.id_lists(table, column), table.options)
     return Events(frame, task, table.name, understood, table.frame.columns, dropped)
+
+
+def latest_allowed(latest: int | None) -> int:
+    return clock() + _LOCAL_TIME_LEAD if latest is None else latest
 
 
 def read_types(table: Table, column: str) -> pl.Series:
@@ -181,7 +184,7 @@ def read_pairs(table: Table) -> pl.DataFrame:
     columns = {
         "user": values.ids(table, needed["user"]),
         "item": values.ids(table, needed["item"]),
-        "time": times(table, time) if time else pl.Series(dtype=pl.Int64).clear(len(table.frame)),
+        "time": times(table, time) if time else pl.Series([None] * len(table.frame), dtype=pl.Int64),
         "row": table.numbers,
     }
     for name in table.options.context:

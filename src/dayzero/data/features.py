@@ -1,21 +1,24 @@
 """Turn item, user and context columns into tokens. Fitted on training rows only, and saved with the model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from dayzero.base.arrays import Array, Arrays, Metadata, Packed
+from dayzero.base.arrays import Array, Arrays, Metadata, Packed, Rows
+from dayzero.base.kernels import kernel
 from dayzero.base.log import Tokens
-from dayzero.data import values
-from dayzero.data.columns import Column, check_cells, without_bad_cells
+from dayzero.base.search import last_not_above
+from dayzero.data.cells import Cells, CellsByColumn, read_cells, without_bad_cells
+from dayzero.data.columns import Column
 from dayzero.data.kinds import is_unusable, kinds_of
-from dayzero.data.options import Kind
+from dayzero.data.options import DataOptions, Kind
 from dayzero.data.roles import chosen_kind, parents, plain
 from dayzero.data.tables import Table
 from dayzero.data.text_encoder import TextEncoder
+from dayzero.data.tokens import as_prose
 from dayzero.errors import InputError
 
 VOCABULARY_LIMIT = 50_000
@@ -38,17 +41,19 @@ class Features:
         unused = {name: _why_unused(table, name) for name, kind in kinds.items() if kind == "ignore"}
         if table.lenient:
             table = readable(table, kinds)
-        columns = [Column.fit(table, name, kind) for name, kind in kinds.items() if name not in unused]
+        cells = {name: read_cells(table, name, kind) for name, kind in kinds.items() if name not in unused}
+        columns = [Column.fit(name, kinds[name], cells[name]) for name in cells]
+        rows = len(table.numbers)
         encoder = None
         if text_encoder:
             if "text" not in kinds.values():
                 raise InputError(f"--text-encoder needs a text column, and {table.name} has none.")
             encoder = TextEncoder.pinned(text_encoder, device)
-            table = _with_encoded_text(table, columns, encoder)
-            columns.append(Column.fit(table, _ENCODED_TEXT, "vector"))
-        key, weight = _encode(table, columns)
+            cells[_ENCODED_TEXT] = _encoded_text(columns, cells, rows, encoder)
+            columns.append(Column.fit(_ENCODED_TEXT, "vector", cells[_ENCODED_TEXT]))
+        key, weight = _encode(columns, cells, rows)
         features = cls(columns, _commonest(key), encoder, unused)
-        return features, features._tokens(key, weight)
+        return features, features._indexed(key, weight)
 
     def kinds(self) -> dict[str, Kind]:
         return {column.name: column.kind for column in self.columns}
@@ -62,27 +67,31 @@ class Features:
         if self.text_encoder:
             self.text_encoder.load()
 
-    def encode(self, table: Table) -> Tokens:
-        """The tokens of each row. An absent column counts as a column of missing values."""
+    def read(self, table: Table) -> CellsByColumn:
+        """The table's feature columns. A cell that does not suit its feature is refused, unless it is lenient."""
         if table.lenient:
             table = self.readable(table)
         else:
             self._refuse_objects(table)
-        if self.text_encoder and len(table.numbers):
-            table = _with_encoded_text(table, self.columns, self.text_encoder)
-        return self._tokens(*_encode(table, self.columns))
+        return {
+            column.name: read_cells(table, name, column.kind, column.length)
+            for column in self.columns
+            if (name := table.named(column.name))
+        }
 
-    def check(self, table: Table) -> None:
-        """Refuse a table that `encode` would, with less work."""
-        if table.lenient:
-            return
-        self._refuse_objects(table)
-        for column in self.columns:
-            if name := table.named(column.name):
-                check_cells(table, name, column.kind, column.length)
+    def tokens(self, cells: CellsByColumn, rows: int) -> Tokens:
+        """An absent column counts as a column of missing values."""
+        if not (self.columns and rows):
+            return Tokens.blank(rows, len(self.slots()))
+        if self.text_encoder:
+            cells = cells | {_ENCODED_TEXT: _encoded_text(self.columns, cells, rows, self.text_encoder)}
+        return self._indexed(*_encode(self.columns, cells, rows))
+
+    def encode(self, table: Table) -> Tokens:
+        return self.tokens(self.read(table), len(table.numbers))
 
     def readable(self, table: Table) -> Table:
-        """With the cells that `encode` would refuse made missing."""
+        """With the cells that `read` would refuse made missing."""
         for column in self.columns:
             if name := table.named(column.name):
                 table = without_bad_cells(table, name, column.kind, column.length)
@@ -100,10 +109,8 @@ class Features:
                 problem = f"is nested too deeply to be read as {absent[parent]}."
                 table.refuse(child, table.frame[child].is_not_null(), problem)
 
-    def _tokens(self, key: Array, weight: Array) -> Tokens:
-        found = np.searchsorted(self.vocabulary, key).clip(max=len(self.vocabulary) - 1)
-        index = np.where(self.vocabulary[found] == key, found, 0).astype(np.int32)
-        return Tokens(key, index, weight)
+    def _indexed(self, key: Array, weight: Array) -> Tokens:
+        return Tokens(key, _positions(self.vocabulary, key), weight)
 
     def pack(self) -> Packed:
         columns = [column.pack() for column in self.columns]
@@ -139,30 +146,35 @@ def _why_unused(table: Table, name: str) -> str:
     return "empty in the training rows"
 
 
-def _encode(table: Table, columns: list[Column]) -> tuple[Array, Array]:
-    key, _, weight = Tokens.blank(len(table.numbers), sum(column.width for column in columns))
-    start = 0
-    for column in columns if len(key) else []:
-        slots = slice(start, start + column.width)
-        key[:, slots], weight[:, slots] = column.encode(*_holding(table, column.name))
-        start = slots.stop
-    return key, weight
+def _encode(columns: list[Column], cells: CellsByColumn, rows: int) -> tuple[Array, Array]:
+    keys = [np.zeros((rows, 0), np.uint32)]
+    weights = [np.zeros((rows, 0), np.float32)]
+    for column in columns:
+        keys.append(np.zeros((rows, column.width), np.uint32))
+        weights.append(np.zeros((rows, column.width), np.float32))
+        column.encode(cells[column.name] if column.name in cells else column.missing(rows), keys[-1], weights[-1])
+    return np.concatenate(keys, axis=1), np.concatenate(weights, axis=1)
 
 
-def _with_encoded_text(table: Table, columns: list[Column], encoder: TextEncoder) -> Table:
-    held = [_holding(table, column.name) for column in columns if column.kind == "text"]
-    parts = [values.as_text(source.frame[name]) for source, name in held]
-    text = pl.select(pl.concat_str(parts, separator=". ", ignore_nulls=True)).to_series()
-    encoded = encoder.encode(text).alias(_ENCODED_TEXT)
-    return replace(table, frame=pl.DataFrame([*table.frame, encoded]))
+def _encoded_text(columns: list[Column], cells: CellsByColumn, rows: int, encoder: TextEncoder) -> Cells:
+    """A vector for each row's texts together."""
+    given = [cells[column.name] for column in columns if column.kind == "text" and column.name in cells]
+    texts = [". ".join(as_prose(cell) for cell in row if cell is not None) for row in zip(*given, strict=True)]
+    encoded = encoder.encode(pl.Series(texts or [""] * rows, dtype=pl.String)).alias(_ENCODED_TEXT)
+    table = Table(encoded.to_frame(), "the text encoder", pl.int_range(rows, eager=True), DataOptions())
+    return read_cells(table, _ENCODED_TEXT, "vector", columns[-1].length)
 
 
-def _holding(table: Table, name: str) -> tuple[Table, str]:
-    """A table that holds the column, and the column's name there."""
-    if found := table.named(name):
-        return table, found
-    empty = pl.repeat(None, len(table.numbers), dtype=pl.String, eager=True).alias(name)
-    return replace(table, frame=empty.to_frame()), name
+@kernel
+def _positions(vocabulary: Array, key: Array) -> Rows:
+    """Where each key is in the sorted vocabulary, or 0."""
+    index = np.zeros(key.shape, np.int32)
+    for row in range(key.shape[0]):
+        for slot in range(key.shape[1]):
+            if key[row, slot]:
+                place = last_not_above(vocabulary, key[row, slot])
+                index[row, slot] = place if vocabulary[place] == key[row, slot] else 0
+    return index
 
 
 def _commonest(key: Array) -> Array:

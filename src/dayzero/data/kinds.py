@@ -9,7 +9,7 @@ from dayzero.data.options import Kind
 from dayzero.data.roles import chosen_kind, plain
 from dayzero.data.tables import Table
 from dayzero.data.times import time_readings, without_zero_times
-from dayzero.data.tokens import POSTGRES_ARRAY, UNSPACED, listed
+from dayzero.data.tokens import POSTGRES_ARRAY, UNSPACED, tags
 
 _TAG_NAMES = {"tag", "tags", "genre", "genres", "topics", "keywords", "categories", "labels", "hashtags"}
 _ID_NAME = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$|(?i:^(author|seller|creator|zip|postcode)$)")
@@ -67,13 +67,20 @@ def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
         return "number"  # so that a stray word is refused by row, and does not silently change the kind
     if text.str.contains(rf"^\[.*\]$|{POSTGRES_ARRAY}").all():
         return "tags"
-    if _share(text.str.contains(r"\S\|\S")) > 0.01:
-        parts = listed(text).explode()
-        if parts.n_unique() < len(parts):
-            return "tags"
+    if _share(text.str.contains(r"\S\|\S")) > 0.01 and _has_repeated_tags(text):
+        return "tags"
     length = text.str.count_matches(r"\S+") + text.str.count_matches(f"[{UNSPACED}]") / 2
     repeats = text.n_unique() <= len(text) / 3
     return "text" if _share(length > (4 if repeats else 1)) > 0.3 else "category"
+
+
+def _has_repeated_tags(text: pl.Series) -> bool:
+    met: set[str] = set()
+    for found in map(tags, text):
+        if not met.isdisjoint(found):
+            return True
+        met.update(found)
+    return False
 
 
 def _are_times(text: pl.Series, time_format: str | None) -> bool:

@@ -16,11 +16,15 @@ def _one_or_many(texts: object) -> object:
     return [texts] if isinstance(texts, str) else texts
 
 
+def type_name(text: str) -> str:
+    """A type of action, as `events.read_types` spells it."""
+    return text.strip().lower()
+
+
 def _folded_keys(weights: object) -> object:
-    """Types are matched as `events.read_types` spells them."""
     if not isinstance(weights, Mapping):
         return weights
-    folded = {str(name).strip().lower(): weight for name, weight in weights.items()}
+    folded = {type_name(str(name)): weight for name, weight in weights.items()}
     if len(folded) < len(weights):
         raise ValueError("a type is given twice, as letter case is ignored")
     return folded

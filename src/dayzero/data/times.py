@@ -1,8 +1,10 @@
 """Times as people write them, turned into microseconds since 1970, UTC."""
 
+import math
 import re
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from time import time_ns
+from typing import Any
 
 import polars as pl
 
@@ -14,6 +16,7 @@ from dayzero.errors import InputError
 Moment = datetime | date | str | int | float
 
 _EPOCH = datetime(1970, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=UTC)
 _EARLIEST = (datetime(1000, 1, 1) - _EPOCH) // timedelta.resolution
 _LATEST = (datetime(9999, 1, 1) - _EPOCH) // timedelta.resolution
 _YEAR_TWO = (datetime(2, 1, 1) - _EPOCH) // timedelta.resolution
@@ -25,6 +28,7 @@ _LIKELY_TIMES = (3e14, 4.2e15)  # 1979 to 2103
 _SHEET_EPOCH = 25_569  # 1970
 _SHEET_DAYS = (30_000e6, 60_000e6)  # 1982 to 2064, if misread as seconds
 _ISO = r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[-+][\d:]+)?"
+_STRICT_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?(?:Z|[-+]\d\d:[0-5]\d)?")
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p")
 _UNAMBIGUOUS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
 _NOT_DATES = (pl.Time, pl.Duration, pl.Boolean, pl.Binary, pl.Object)
@@ -164,7 +168,10 @@ def _from_numbers(column: pl.Series, numbers: pl.Series) -> pl.Series:
 
 def unix_unit(numbers: pl.Series) -> str:
     """The longest unit in which a typical one of these numbers is a date."""
-    size = float(numbers.abs().median() or 0)  # type: ignore[arg-type]
+    return _unit_for(float(numbers.abs().median() or 0))  # type: ignore[arg-type]
+
+
+def _unit_for(size: float) -> str:
     fitting = (unit for unit, length in _UNIX_UNITS.items() if size * length < _LARGEST_UNIX_TIME)
     return next(fitting, "nanoseconds")
 
@@ -172,13 +179,38 @@ def unix_unit(numbers: pl.Series) -> str:
 def moment(value: Moment, what: str) -> int:
     """One time given as an argument."""
     if isinstance(value, datetime):
-        in_utc = value.replace(tzinfo=None) - (value.utcoffset() or timedelta())
-        return (in_utc - _EPOCH) // timedelta.resolution
+        return _since_epoch(value)
     try:
         return int(times(read_table({what: [value]}, what, DataOptions()), what)[0])
     except (InputError, TypeError, IndexError):
         way_out = "Write it like 2024-01-31 or 2024-01-31T09:30."
         raise InputError(f'{what} "{value}" is not a time. {way_out}') from None
+
+
+def _since_epoch(value: datetime) -> int:
+    return (value - (_EPOCH if value.utcoffset() is None else _EPOCH_IN_UTC)) // timedelta.resolution
+
+
+def plain_times(cells: list[Any], time_format: str | None) -> list[int] | None:
+    """What `times` gives for some cells of one type, if they are likely times that can be read only one way."""
+    first = cells[0]
+    if isinstance(first, datetime):
+        read = list(map(_since_epoch, cells))
+    elif time_format:
+        return None
+    elif isinstance(first, str):
+        if not all(map(_STRICT_ISO.fullmatch, cells)):
+            return None
+        try:
+            read = list(map(_since_epoch, map(datetime.fromisoformat, cells)))
+        except ValueError:
+            return None
+    else:
+        unit = _unit_for(abs(first))
+        if unit == "nanoseconds" or not all(map(math.isfinite, cells)) or max(map(abs, cells)) > _LARGEST_UNIX_TIME:
+            return None
+        read = [round(cell * _UNIX_UNITS[unit]) for cell in cells]
+    return read if _LIKELY_TIMES[0] <= min(read) and max(read) <= _LIKELY_TIMES[1] else None
 
 
 def as_datetime(time: int) -> datetime:

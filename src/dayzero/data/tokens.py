@@ -1,104 +1,146 @@
 """Cut a column's values into tokens: words, tags, or the two bins that a number lies between."""
 
+import array
 import functools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
+import regex
 import xxhash
 
 from dayzero.base.arrays import Array
-from dayzero.data.values import as_text
+from dayzero.base.kernels import kernel
+
+Text = str | tuple[str | None, ...] | None
+"""A cell of a text, tags or category column. A tuple stands for a list."""
+Tokeniser = Callable[[Text], list[str]]
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー"
 """Scripts written without spaces. Their tokens are single characters and neighbouring pairs."""
-_WORD = rf"[{UNSPACED}]|[\w&&[^{UNSPACED}]]+|\p{{Extended_Pictographic}}"
+_PICTURES = (
+    r"\p{Extended_Pictographic}"
+    # Unicode 17 took some, such as the black star, out of that class. They stay tokens, as models have learned them.
+    r"\u2388\u2605\u2607-\u2612\u2614-\u2685\u2690-\u2705\u2708-\u2712\u2763-\u2767\U0001f000-\U0001f0ff"
+    r"\U0001f10d-\U0001f10f\U0001f12f\U0001f16d-\U0001f16f\U0001f1ad\U0001f260-\U0001f3fa\U0001f400-\U0001f53d"
+    r"\U0001f546-\U0001f64f\U0001f680-\U0001f6ff\U0001f7d5-\U0001f7ff\U0001f8ae-\U0001f8ff\U0001fa00-\U0001faff"
+)
+_WORD = regex.compile(rf"[{UNSPACED}]|[\w--[{UNSPACED}]]+|[{_PICTURES}]", regex.VERSION1)
+_ASCII_WORD = re.compile(r"\w+", re.ASCII)  # the same for ASCII, at a fraction of the cost
+_UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _ARRAY_ELEMENT = rf'{_QUOTED}|[^,{{}}"]+'
 POSTGRES_ARRAY = rf"^\{{(?:(?:{_ARRAY_ELEMENT})(?:, *(?:{_ARRAY_ELEMENT}))*)?\}}$"
 """Such as {news,"science fiction"}. A JSON object does not match."""
 _READ_CHARACTERS = 4000
-_FEW_TOKENS = 1000  # hashing each of them is quicker than finding the distinct ones
+_MOST_REMEMBERED = 20_000  # cells, as categories and tags repeat
 
 
-def _folded(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFKC").str.to_lowercase().str.strip_chars()
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower()
 
 
-def categories(column: pl.Series) -> pl.Series:
-    """Each value as a list of one token."""
-    if column.dtype.is_nested():
-        return listed(column)
-    return _folded(as_text(column)).reshape((-1, 1)).arr.to_list().list.drop_nulls()
+def categories(cell: Text) -> list[str]:
+    """A value as one token."""
+    return [_folded(cell).strip()] if isinstance(cell, str) else tags(cell)
 
 
-def listed(column: pl.Series) -> pl.Series:
-    """Whole tags, from a list or from text such as "news|sport", "20,43", "['a', 'b']" or "{a,b}"."""
-    if not column.dtype.is_nested():
-        column = _split(as_text(column))
-    tag = pl.element().str.normalize("NFKC").str.to_lowercase().str.strip_chars(" '\"")
-    return column.cast(pl.List(pl.String)).list.eval(tag.filter(tag != "").unique().sort())
+def tags(cell: Text) -> list[str]:
+    """Whole tags in order, from a list or from text such as "news|sport", "20,43", "['a', 'b']" or "{a,b}"."""
+    parts = _split(cell) if isinstance(cell, str) else cell or ()
+    found = {_folded(part).strip(" '\"") for part in parts if part}
+    return sorted(found - {""})
 
 
-def _split(cells: pl.Series) -> pl.Series:
-    text = cells.str.strip_chars("[] ")
-    has_pipes = text.str.contains("|", literal=True).fill_null(False)
-    lists = text.str.split("|").zip_with(has_pipes, text.str.replace_all(";", ",").str.split(","))
-    if (cells.max() or "") < "{":  # type: ignore[operator]
-        return lists
-    element = pl.element().filter(pl.element() != "NULL").str.replace_all(r"\\(.)", "${1}")
-    arrays = cells.str.extract_all(_ARRAY_ELEMENT).list.eval(element)
-    return arrays.zip_with(cells.str.contains(POSTGRES_ARRAY).fill_null(False), lists)
+def _split(cell: str) -> list[str]:
+    if cell.startswith("{") and re.fullmatch(POSTGRES_ARRAY, cell):
+        elements = re.findall(_ARRAY_ELEMENT, cell)
+        return [re.sub(r"\\(.)", r"\1", element) for element in elements if element != "NULL"]
+    text = cell.strip("[] ")
+    return text.split("|") if "|" in text else text.replace(";", ",").split(",")
 
 
-def words(column: pl.Series) -> pl.Series:
-    """The distinct words of each text in reading order, in any script."""
-    if column.dtype.is_nested():
-        column = column.cast(pl.List(pl.String)).list.join(" ")
-    text = as_text(column)
-    split = _folded(text.str.head(_READ_CHARACTERS)).str.extract_all(_WORD)
-    word = pl.element()
-    following = word.shift(-1)
-    character = f"^[{UNSPACED}]$"
-    is_pair = word.str.contains(character) & following.str.contains(character)
-    pair = pl.when(is_pair).then(word + following)
-    return split.list.eval(pl.coalesce(pair, word)).list.unique(maintain_order=True)
+def as_prose(cell: Text) -> str:
+    return cell if isinstance(cell, str) else " ".join(filter(None, cell or ()))
 
 
-def keys(names: pl.Series, column: str) -> Array:
+def words(cell: Text) -> list[str]:
+    """The distinct words of a text in reading order, in any script."""
+    text = _folded(as_prose(cell)[:_READ_CHARACTERS])
+    if text.isascii():
+        return list(dict.fromkeys(_ASCII_WORD.findall(text)))
+    found = _WORD.findall(text)
+    if _UNSPACED_CHARACTER.search(text):
+        is_unspaced = list(map(_UNSPACED_CHARACTER.match, found))
+        for place in range(len(found) - 1):
+            if is_unspaced[place] and is_unspaced[place + 1]:
+                found[place] += found[place + 1]
+    return list(dict.fromkeys(found))
+
+
+def keys(names: Iterable[str], column: str) -> list[int]:
     """A stable, non-zero hash of each token. The column's name is the seed, so columns never share tokens."""
     seed = xxhash.xxh32_intdigest(column.encode())
-    distinct = names.unique() if len(names) > _FEW_TOKENS else names
-    hashes = np.array([xxhash.xxh32_intdigest(name.encode(), seed) or 1 for name in distinct.to_list()], np.uint32)
-    if distinct is names:
-        return hashes
-    return names.replace_strict(distinct, hashes, return_dtype=pl.UInt32).to_numpy()
+    return [xxhash.xxh32_intdigest(name.encode(), seed) or 1 for name in names]
 
 
-def padded(lists: pl.Series, column: str, width: int) -> tuple[Array, Array]:
-    """Keys and weights [n, width] of each list's first tokens. Each row's weights have length 1."""
-    lists = lists.list.head(width)
-    lengths = lists.list.len().fill_null(0).to_numpy()
-    used = np.arange(width) < lengths[:, None]
-    key = np.zeros(used.shape, np.uint32)
-    key[used] = keys(lists.explode(empty_as_null=False, keep_nulls=False), column)
-    return key, used / np.sqrt(np.maximum(lengths, 1), dtype=np.float32)[:, None]
+class KeyLists(NamedTuple):
+    """The keys of some cells' tokens, end to end."""
+
+    keys: Array
+    lengths: Array
+
+
+def key_lists(cells: Iterable[Text], tokenise: Tokeniser, column: str, most: int | None = None) -> KeyLists:
+    """Of each cell's first tokens."""
+    remembered: dict[Text, list[int]] = {}
+    all_keys = array.array("I")
+    lengths = array.array("q")
+    for cell in cells:
+        found = remembered.get(cell)
+        if found is None:
+            found = keys(tokenise(cell)[:most], column)
+            if len(remembered) < _MOST_REMEMBERED:
+                remembered[cell] = found
+        all_keys.fromlist(found)
+        lengths.append(len(found))
+    return KeyLists(np.frombuffer(all_keys, np.uint32), np.frombuffer(lengths, np.int64))
+
+
+@kernel
+def pad(lists: KeyLists, key: Array, weight: Array) -> None:
+    """Write each list to its row of zeroed keys and weights. Each row's weights have length 1."""
+    start = 0
+    for row, length in enumerate(lists.lengths):
+        for slot in range(length):
+            key[row, slot] = lists.keys[start + slot]
+            weight[row, slot] = 1 / np.sqrt(length)
+        start += length
 
 
 @functools.lru_cache(maxsize=1024)
 def numbered(column: str, count: int) -> Array:
     """Keys for a column's bins or components. The array is shared, so callers leave it unchanged."""
-    return keys(pl.int_range(count, eager=True).cast(pl.String), f"{column}#")
+    return np.array(keys(map(str, range(count)), f"{column}#"), np.uint32)
 
 
-def binned(numbers: Array, knots: list[float], column: str) -> tuple[Array, Array]:
-    """Keys and weights [n, 2]: a number is shared between the knots on either side of it.
+@kernel
+def share_between_bins(numbers: Array, knots: Array, bins: Array, key: Array, weight: Array) -> None:
+    """Write two keys and weights to each zeroed row: a number is shared between the knots on either side of it.
 
-    So close numbers get close scores, and numbers past the ends act as the ends. Missing is a token too.
+    So close numbers get close scores, and numbers past the ends act as the ends. `bins` has a key for each knot,
+    and then one for a missing number.
     """
-    missing = np.isnan(numbers)
-    position = np.where(missing, len(knots), np.interp(numbers, knots, np.arange(len(knots))))
-    below = position.astype(np.int64)
-    share_above = position - below
-    weight = np.stack([1 - share_above, share_above], axis=1).astype(np.float32)
-    key = numbered(column, len(knots) + 2)[np.stack([below, below + 1], axis=1)]
-    return np.where(weight > 0, key, 0).astype(np.uint32), weight
+    for row, number in enumerate(numbers):
+        below = len(knots) if np.isnan(number) else 0
+        while below + 1 < len(knots) and knots[below + 1] <= number:
+            below += 1
+        share_above = 0.0
+        if below + 1 < len(knots) and number > knots[below]:
+            share_above = (number - knots[below]) / (knots[below + 1] - knots[below])
+        for slot, share in enumerate((1 - share_above, share_above)):
+            weight[row, slot] = share
+            if weight[row, slot] > 0:
+                key[row, slot] = bins[below + slot]

@@ -4,6 +4,7 @@ import decimal
 import numbers
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from dayzero.data.tables import Table
@@ -109,11 +110,15 @@ def bare_numbers(column: pl.Series) -> pl.Series:
 def number_readings(column: pl.Series) -> list[pl.Series]:
     """Each way to read every value as a number. None fits a word; two fit "1,234"."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-        return [column.cast(pl.Float64).fill_nan(None)]
+        return [_without_nans(column.cast(pl.Float64))]
     if isinstance(column.dtype, pl.Duration):
         return [column.dt.total_microseconds() / 1e6]
     if column.dtype.is_nested() or column.dtype.is_temporal():
         return []
+    if column.dtype == pl.String:  # the usual case in one step
+        plain = column.cast(pl.Float64, strict=False)
+        if plain.null_count() == column.null_count() and _without_nans(plain) is plain:
+            return [plain]
     text = bare_numbers(column)
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count():
@@ -123,6 +128,12 @@ def number_readings(column: pl.Series) -> list[pl.Series]:
         for pattern, group in ((_POINT_DECIMAL, ","), (_COMMA_DECIMAL, "."))
         if text.str.contains(pattern).all()
     ]
+
+
+def _without_nans(numbers: pl.Series) -> pl.Series:
+    """The same series if it has none, which spares planning a query."""
+    has_nans = np.count_nonzero(np.isnan(numbers.to_numpy())) > numbers.null_count()
+    return numbers.fill_nan(None) if has_nans else numbers
 
 
 def floats(table: Table, name: str) -> pl.Series:

@@ -58,4 +58,8 @@ def matrix(table: Table, name: str, length: int | None = None) -> Array:
     if present.any():
         numbers = column.filter(present).explode().to_numpy()
         vectors[present.to_numpy()] = numbers.reshape(-1, length)
+    return within_limits(vectors)
+
+
+def within_limits(vectors: Array) -> Array:
     return vectors.clip(-_LIMIT, _LIMIT)

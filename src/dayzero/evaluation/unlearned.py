@@ -63,7 +63,7 @@ def known_between(data: Dataset, after: int, before: int | None = None) -> Event
 def _add_entities(bundle: ModelBundle, data: Dataset) -> None:
     for role, entities in (("item", data.items), ("user", data.users)):
         if len(entities.ids):
-            bundle.add(role, entities, bundle.features(role).encode(entities.features), bundle.present)
+            bundle.add(role, entities.encoded(bundle.features(role)), bundle.present)
 
 
 def _with_digest(known: Dataset, bundle: ModelBundle) -> Dataset:

@@ -5,6 +5,7 @@ Features are kept as text in a spelling that reads the same in any batch, so any
 
 import json
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,18 +13,23 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
+import pydantic_core
 
+from dayzero.base.log import NamedLog
 from dayzero.base.tasks import TASKS, Task
 from dayzero.base.units import NEVER
+from dayzero.bundle import ModelBundle
 from dayzero.data import tokens, values
+from dayzero.data.cells import Cells, CellsByColumn, texts
 from dayzero.data.entities import Entities
-from dayzero.data.events import CONTEXT, Events, context_table
+from dayzero.data.events import CONTEXT, Events, context_table, type_keys
 from dayzero.data.kinds import is_unusable
 from dayzero.data.options import DataOptions, Kind
+from dayzero.data.plain_rows import PlainEvents
 from dayzero.data.roles import plain, spellings
 from dayzero.data.tables import Table
 from dayzero.data.times import times
-from dayzero.store.records import Record, storable
+from dayzero.store.records import Record, RecordColumns, storable
 
 logger = logging.getLogger(__name__)
 _COMMONEST_COLUMNS = 200
@@ -46,7 +52,8 @@ def _spelled(table: Table, column: pl.Series, kind: Kind | None) -> pl.Series:
         else:
             column = "[" + parts.list.join("|") + "|]"
     elif kind == "tags":
-        column = "[" + tokens.listed(column).list.join("|") + "|]"
+        joined = [None if cell is None else "|".join(tokens.tags(cell)) for cell in texts(column)]
+        column = "[" + pl.Series(joined, dtype=pl.String) + "|]"
     elif kind == "number" or column.dtype == pl.Duration:
         column = values.floats(table, name)
     elif kind == "time" or column.dtype == pl.Datetime:
@@ -69,18 +76,17 @@ def _as_json(table: Table, kinds: Mapping[str, Kind]) -> Sequence[str | None]:
     return ["{" + ",".join(row) + "}" for row in members]
 
 
-def _from_json(records: Sequence[Record], names: Iterable[str]) -> list[pl.Series]:
-    """Those of these columns that any record has, whatever its letter case and punctuation there."""
+def _from_json(objects: Sequence[str | None], names: Iterable[str]) -> list[pl.Series]:
+    """Those of these columns that any object has, whatever its letter case and punctuation there."""
     wanted = {spelling: name for name in names for spelling in spellings(name)}
     if not wanted:
         return []
-    texts = [record.data for record in records]
     cells: dict[str | None, dict[str, str]] = {}
-    for text in dict.fromkeys(texts):  # contexts repeat
+    for text in dict.fromkeys(objects):  # contexts repeat
         members = json.loads(text or "{}").items()
         cells[text] = {wanted[key]: cell for name, cell in members if (key := plain(name)) in wanted}
     present = dict.fromkeys(name for row in cells.values() for name in row)
-    return [pl.Series(name, [cells[text].get(name) for text in texts], pl.String) for name in present]
+    return [pl.Series(name, [cells[text].get(name) for text in objects], pl.String) for name in present]
 
 
 def common_columns(records: Sequence[Record], what: str) -> list[str]:
@@ -100,31 +106,63 @@ def common_columns(records: Sequence[Record], what: str) -> list[str]:
 
 def of_events(
     kind: Literal["event", "imported"], events: Events, kinds: Mapping[str, Kind], options: DataOptions
-) -> list[Record]:
+) -> RecordColumns:
     """The events may have a column `id`."""
     frame = events.frame
+    columns: RecordColumns = {
+        "kind": [kind] * len(frame),
+        "who": frame["user"].to_list(),
+        "item": frame["item"].to_list(),
+        "time": frame["time"].to_list(),
+        "known_at": frame["known_at"].to_list(),
+        "value": frame["value"].to_list(),
+        "data": _as_json(context_table(frame, events.name, options), kinds),
+    }
+    return _storable(columns | {name: frame[name].to_list() for name in ("id", "type") if name in frame.columns})
 
-    def optional(name: str) -> Sequence[str | None]:
-        if name not in frame.columns:
-            return [None] * len(frame)
-        return [text or None for text in storable(frame[name], name)]
 
-    rows = zip(
-        storable(frame["user"], "user"),
-        storable(frame["item"], "item"),
-        frame["time"].to_list(),
-        frame["known_at"].to_list(),
-        frame["value"].to_list(),
-        _as_json(context_table(frame, events.name, options), kinds),
-        optional("id"),
-        optional("type"),
-        strict=True,
-    )
-    return [Record(kind, *row) for row in rows]
+def of_plain_events(events: PlainEvents) -> RecordColumns:
+    """The same for live events that needed no table."""
+    columns: RecordColumns = {
+        "kind": ["event"] * len(events.user),
+        "who": events.user,
+        "item": events.item,
+        "time": events.time.tolist(),
+        "known_at": events.known_at.tolist(),
+        "value": events.value.tolist(),
+        "id": events.id,
+        "type": events.type,
+    }
+    if events.context:
+        columns["data"] = _plain_json(events.context)
+    return _storable(columns)
+
+
+def _plain_json(context: CellsByColumn) -> list[str]:
+    def spelled(cells: Cells) -> list[str | None]:
+        if isinstance(cells, list):
+            return cells
+        return [None if math.isnan(number) else values.as_id(number) for number in cells.tolist()]
+
+    rows = list(zip(*map(spelled, context.values()), strict=True))
+    objects = {}
+    for row in set(rows):  # contexts repeat
+        members = {name: cell for name, cell in zip(context, row, strict=True) if cell is not None}
+        objects[row] = pydantic_core.to_json(members).decode()
+    return [objects[row] for row in rows]
+
+
+def _storable(columns: RecordColumns) -> RecordColumns:
+    storable(columns["who"], "user")
+    storable(columns["item"], "item")
+    for name in ("id", "type"):
+        if "" in storable(columns.get(name, ()), name):
+            columns[name] = [text or None for text in columns[name]]
+    return columns
 
 
 def of_entities(role: str, entities: Entities, kinds: Mapping[str, Kind], now: int) -> list[Record]:
-    names = storable(entities.ids, role)
+    names = storable(entities.ids.to_list(), role)
     features = _as_json(entities.features, kinds)
     if role == "user":
         return [Record("user", who=name, known_at=now, data=data) for name, data in zip(names, features, strict=True)]
@@ -144,9 +182,29 @@ def as_events(records: Sequence[Record], task: Task, name: str, context: Iterabl
     ]
     if any(types := [record.type for record in records]):
         columns.append(pl.Series("type", types, pl.String))
-    columns += [column.alias(CONTEXT + column.name) for column in _from_json(records, context)]
+    contexts = _from_json([record.data for record in records], context)
+    columns += [column.alias(CONTEXT + column.name) for column in contexts]
     roles = ["user", "item", TASKS[task].outcome, "time"]
     return Events(pl.DataFrame(columns), task, name, {role: role for role in roles}, roles)
+
+
+def as_named_log(records: Sequence[Record], bundle: ModelBundle) -> NamedLog:
+    """A record written under another model may hold a context that this one cannot read. That counts as missing."""
+
+    def read_contexts(objects: list[str | None]) -> Table:
+        numbers = {record.data: record.number for record in reversed(records)}
+        frame = pl.DataFrame(_from_json(objects, bundle.options.context))
+        return Table(frame, "the store", pl.Series([numbers[text] for text in objects]), bundle.options, lenient=True)
+
+    return NamedLog(
+        user=[record.who or "" for record in records],
+        item=[record.item or "" for record in records],
+        time=np.array([record.time for record in records], np.int64),
+        known_at=np.array([record.known_at for record in records], np.int64),
+        value=np.array([record.value for record in records], np.float32),
+        context=bundle.catalogue.contexts.of_texts([record.data for record in records], read_contexts),
+        type=type_keys([record.type for record in records]),
+    )
 
 
 def latest_of_each(records: Iterable[Record]) -> list[Record]:
@@ -159,7 +217,8 @@ def as_entities(
     """From one record for each id. They were accepted, so a cell that a model cannot read counts as missing."""
     ids = pl.Series(role, [record.name for record in records], pl.String)
     numbers = pl.Series([record.number for record in records], dtype=pl.Int64)
-    table = Table(pl.DataFrame(_from_json(records, columns)), name, numbers, options, ids, lenient=True)
+    frame = pl.DataFrame(_from_json([record.data for record in records], columns))
+    table = Table(frame, name, numbers, options, ids, lenient=True)
     published = np.array([NEVER if record.time is None else record.time for record in records], np.int64)
     return Entities(ids, table, published)
 

@@ -3,16 +3,17 @@
 import math
 
 import numpy as np
-import polars as pl
 
 from dayzero.base.arrays import Floats
+from dayzero.base.log import NamedLog, Queries
 from dayzero.bundle import ModelBundle
 from dayzero.bundle.shared import SharedBundle
-from dayzero.data.events import Events
 from dayzero.store.hit_rate import HitRate
 
 _REMEMBERED = 10_000  # events
 _SCORED = 64  # the most of one batch
+_ALL_SCORED = 1000  # events. The stride between those that are scored grows by 1 with each as many more.
+_LONGEST_STRIDE = 16
 _LEAST_CHANCE = 1e-6
 
 
@@ -23,11 +24,11 @@ class Drift:
         self.events = 0
         self._measure = HitRate() if bundle.options.likes_only else _Loss(bundle.rules.outcome == "rating")
 
-    def add(self, shared: SharedBundle, events: Events) -> None:
+    def add(self, shared: SharedBundle, events: NamedLog) -> None:
         """Events that are about to be folded. Nothing may change the bundle meanwhile."""
-        if events:
-            self._measure.add(shared, events.frame)
-            self.events += len(events)
+        if events.user:
+            self._measure.add(shared, events)
+            self.events += len(events.user)
 
     def figures(self) -> dict[str, float]:
         return self._measure.figures()
@@ -37,18 +38,29 @@ class _Loss:
     def __init__(self, is_rating: bool) -> None:
         self._is_rating = is_rating
         self._sums = {"events": 0.0, "loss": 0.0, "predicted": 0.0, "observed": 0.0}
+        self._events = 0
+        self._unscored = 0
 
-    def add(self, shared: SharedBundle, events: pl.DataFrame) -> None:
-        sample = events.gather_every(len(events) // _SCORED + 1)
-        moments = np.maximum(sample["time"].to_numpy(), shared.bundle.present + 1)
-        sample = sample.with_columns(pl.Series("time", moments))
+    def add(self, shared: SharedBundle, events: NamedLog) -> None:
+        """A score costs more than folding does, so only a sample is scored. It stands for the events since the last."""
+        size = len(events.user)
+        stride = min(1 + self._events // _ALL_SCORED, _LONGEST_STRIDE)
+        self._events += size
+        self._unscored += size
+        if self._unscored < stride:
+            return
+        sample = events.take(np.arange(0, size, max(stride, size // _SCORED + 1)))
         with shared as bundle:
-            predicted = bundle.predict(sample, "the store")
-        observed = sample["value"].to_numpy()
+            users = bundle.catalogue.users.find(sample.user)
+            items = bundle.catalogue.items.find(sample.item)
+            moments = np.maximum(sample.time, bundle.present + 1)
+            predicted = bundle.model.score(Queries(users, items, moments, sample.context))
+        observed = sample.value
         loss = self._losses(predicted, observed).mean()
         means = {"events": 1, "loss": loss, "predicted": predicted.mean(), "observed": observed.mean()}
-        kept = math.exp(-len(events) / _REMEMBERED)
-        self._sums = {name: kept * self._sums[name] + len(events) * float(mean) for name, mean in means.items()}
+        kept = math.exp(-self._unscored / _REMEMBERED)
+        self._sums = {name: kept * self._sums[name] + self._unscored * float(mean) for name, mean in means.items()}
+        self._unscored = 0
 
     def _losses(self, predicted: Floats, observed: Floats) -> Floats:
         if self._is_rating:

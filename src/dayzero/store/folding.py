@@ -4,16 +4,11 @@ import contextlib
 import itertools
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
-from dayzero.base.arrays import Array
 from dayzero.bundle import ModelBundle
 from dayzero.bundle.shared import SharedBundle
-from dayzero.data.events import Events, context_table
-from dayzero.errors import InputError
 from dayzero.store import conversion
 from dayzero.store.drift import Drift
 from dayzero.store.records import EVENT_KINDS, Record
@@ -67,52 +62,40 @@ class RecordFolder:
         features = bundle.features(role)
         latest = conversion.latest_of_each(chunk)
         entities = conversion.as_entities(latest, role, "the store", bundle.options, features.kinds())
-        tokens = features.encode(entities.features)
+        encoded = entities.encoded(features)
         first_added = {record.name: record.known_at for record in reversed(chunk)}
         names = [record.name for record in latest]
         bundle.reserve(users=names if role == "user" else [], items=names if role == "item" else [])
         with self._changing(chunk):
-            bundle.add(role, entities, tokens, np.array([first_added[name] for name in names], np.int64))
+            bundle.add(role, encoded, np.array([first_added[name] for name in names], np.int64))
 
     def _fold_events(self, bundle: ModelBundle, chunk: Sequence[Record]) -> None:
         records = [record for record in chunk if record.kind != "erased"]
-        events = _readable_events(bundle, records)
-        takes_back_skip = np.array([record.kind == "correction" for record in records], bool)
-        is_news = np.ones(len(records), bool)
-        if self._learned.applies_to(bundle, records):
-            twins = self._learned.run(bundle, records, events)
-            is_news = ~twins.has_twin
-            takes_back_skip |= twins.has_stray_skip
-        news = events if is_news.all() else _where(events, is_news)
-        bundle.reserve(news.frame["user"].to_list(), news.frame["item"].to_list(), len(news))
+        news = conversion.as_named_log(records, bundle)
+        skips = None
+        is_correction = [record.kind == "correction" for record in records]
+        if (may_be_learned := self._learned.applies_to(bundle, records)) or any(is_correction):
+            takes_back_skip = np.array(is_correction)
+            is_news = np.ones(len(records), bool)
+            if may_be_learned:
+                twins = self._learned.run(bundle, records, conversion.as_events(records, bundle.task, "the store"))
+                is_news = ~twins.has_twin
+                takes_back_skip |= twins.has_stray_skip
+            likes = news.take(np.flatnonzero(takes_back_skip))
+            skips = likes._replace(value=np.zeros_like(likes.value))
+            news_before = (is_news.cumsum() - is_news)[takes_back_skip]
+            news = news.take(np.flatnonzero(is_news))
+
+        bundle.reserve(news.user, news.item, len(news.user))
         if self._drift:
             self._drift.add(self._shared, news)
-
         with self._changing(chunk):
-            if takes_back_skip.any():
-                skips = _where(events, takes_back_skip)
-                skips = replace(skips, rows=skips.frame.with_columns(value=pl.col("value") * 0))
-                news_before = is_news.cumsum() - is_news
-                bundle.correct(news, skips, news_before[takes_back_skip])
-            elif news:
-                bundle.update(news)
+            if skips and skips.user:
+                bundle.correct(news, skips, news_before)
+            elif news.user:
+                bundle.fold(news)
 
 
 def _handling(record: Record) -> str:
     """Records that are handled alike are folded together."""
     return "event" if record.kind in ("lapse", "correction", "erased") else record.kind
-
-
-def _readable_events(bundle: ModelBundle, records: Sequence[Record]) -> Events:
-    """A record written under another model may hold a context that this one cannot read. It must not stop the log."""
-    events = conversion.as_events(records, bundle.task, "the store", bundle.options.context)
-    try:
-        bundle.prepare_contexts(events)
-    except InputError:
-        contexts = context_table(events.frame, events.name, bundle.options)
-        return conversion.with_context(events, bundle.features("context").readable(contexts).frame)
-    return events
-
-
-def _where(events: Events, keep: Array) -> Events:
-    return replace(events, rows=events.frame.filter(keep))

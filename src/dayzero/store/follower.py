@@ -48,13 +48,15 @@ class Follower:
         """How many records a restart would replay."""
         return max(self.shared.bundle.position - self.saved_at, 0)
 
-    def follow(self, own: Sequence[Record] = ()) -> None:
-        """Fold every record that has been committed, or just this process's `own` latest ones if they come next."""
+    def follow(self, own: Sequence[Record] = (), after: log.Place | None = None) -> None:
+        """Fold every record that has been committed.
+
+        This process's `own` latest ones, which came `after` a record, are not read back if they come next.
+        """
         with self._following:
             bundle = self.shared.bundle
             folder = RecordFolder(self.shared, self.served.attached, self.drift)
-            comes_next = own and own[0].number == bundle.position + 1
-            if comes_next and log.holds(self.store.reader, bundle.position, bundle.stamp):
+            if own and after == (bundle.position, bundle.stamp):
                 folder.fold(own)
             elif not _fold_all(self.store, bundle, folder):
                 self._rebuild()

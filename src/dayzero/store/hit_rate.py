@@ -4,10 +4,9 @@ import time
 from collections import deque
 
 import numpy as np
-import polars as pl
 
 from dayzero.base.arrays import Rows
-from dayzero.base.log import Query
+from dayzero.base.log import NamedLog, Query
 from dayzero.bundle import ModelBundle, answers
 from dayzero.bundle.shared import SharedBundle
 from dayzero.ranking.filters import AllowedItems
@@ -21,7 +20,7 @@ _POPULAR_AMONG = 10_000  # of the latest actions
 
 
 class HitRate:
-    """A list costs as much as a query, so it is made for a sample of actions, and only when no query is under way."""
+    """A list costs as much as a query, so it is made for a sample of actions."""
 
     def __init__(self) -> None:
         self._hits: deque[bool] = deque(maxlen=_REMEMBERED)
@@ -30,20 +29,20 @@ class HitRate:
         self._next_sample = 0.0
         self._random = np.random.default_rng()
 
-    def add(self, shared: SharedBundle, events: pl.DataFrame) -> None:
+    def add(self, shared: SharedBundle, events: NamedLog) -> None:
         """Events that are about to be folded. Nothing may change the bundle meanwhile."""
         bundle = shared.bundle
-        is_action = events["value"] != 0
-        if "type" in events.columns:
-            is_action &= ~events["type"].is_in(bundle.options.dislikes).fill_null(False)
-        actions = events.filter(is_action)
-        items = bundle.catalogue.items.find(actions["item"].to_list())
+        is_action = events.value != 0
+        for dislike in bundle.catalogue.dislikes:
+            is_action &= events.type != dislike
+        actions = is_action.nonzero()[0]
+        items = bundle.catalogue.items.find(events.item)
         started = time.monotonic()
         if len(actions) and started >= self._next_sample:
-            place = int(self._random.integers(len(actions)))
-            self._sample(shared, actions["user"][place], actions["time"][place], items[place : place + 1])
+            place = int(self._random.choice(actions))
+            self._sample(shared, events.user[place], int(events.time[place]), items[place : place + 1])
             self._next_sample = started + (time.monotonic() - started) / TIME_SHARE
-        self._recent_items.extend(items.tolist())
+        self._recent_items.extend(items[actions].tolist())
 
     def figures(self) -> dict[str, float]:
         """The rates are NaN before there are samples."""
@@ -55,10 +54,7 @@ class HitRate:
         }
 
     def _sample(self, shared: SharedBundle, user: str, moment: int, item: Rows) -> None:
-        bundle = shared.bundle
-        with shared.if_free() as is_free:
-            if not is_free:
-                return
+        with shared as bundle:
             query = answers.query(bundle, user, max(moment, bundle.present + 1), None)
             if not AllowedItems(bundle.catalogue, query, ListRules()).among(item).all():
                 return  # a repeat, or an item that is not on offer, could be in neither list

@@ -14,12 +14,14 @@ from dayzero.errors import InputError, StoreError
 from dayzero.store import schema
 from dayzero.store.database import WAIT_SECONDS, Database
 from dayzero.store.postgres import PostgreSQL
-from dayzero.store.records import Record
+from dayzero.store.records import Record, RecordColumns, as_columns, as_records
 from dayzero.store.sqlite import SQLite
 
 PAGE = 20_000
 SLOW_SECONDS = 3
 """A store that takes longer than this to answer counts as down."""
+Place = tuple[int, int | None]
+"""A record's number and stamp."""
 _COLUMNS = ", ".join(Record._fields)
 _STAMP_BITS = 47
 _HOW_TO_MAKE = "`dayzero import` or `dayzero serve` makes one."
@@ -126,13 +128,26 @@ def last_number(database: Database) -> int:
     return number or 0
 
 
+def end(database: Database) -> Place:
+    """The last record's number and stamp."""
+    found = database.query("SELECT number, stamp FROM dayzero_log ORDER BY number DESC LIMIT 1")
+    return found[0] if found else (0, None)
+
+
 def append(database: Database, records: Sequence[Record]) -> list[Record]:
     """Within a transaction. Each record gets the next number, and a stamp that no other history would give it."""
-    if not records:
-        return []
-    stamp = secrets.randbits(_STAMP_BITS)
-    placed = [record.placed(stamp, number) for number, record in enumerate(records, last_number(database) + 1)]
-    database.insert("dayzero_log", Record._fields, placed)
+    return as_records(append_columns(database, as_columns(records))) if records else []
+
+
+def append_columns(database: Database, columns: RecordColumns) -> RecordColumns:
+    """The same for at least one record, by fields."""
+    size = len(columns["kind"])
+    first = last_number(database) + 1
+    # A null that is left out costs nothing, and one that is spelled out costs more than a value.
+    placed = {name: column for name, column in columns.items() if column[0] is not None or column.count(None) < size}
+    placed["stamp"] = [secrets.randbits(_STAMP_BITS)] * size
+    placed["number"] = range(first, first + size)
+    database.insert("dayzero_log", list(placed), zip(*placed.values(), strict=True))
     return placed
 
 

@@ -1,9 +1,11 @@
 """What is kept with an impression so that models and experiments can be compared on live results."""
 
+from collections.abc import Sequence
+
 import polars as pl
+import pydantic_core
 
 from dayzero.bundle.shared import SharedBundle
-from dayzero.data.tables import Table
 from dayzero.errors import InputError
 from dayzero.store.records import storable
 
@@ -19,25 +21,29 @@ FIELDS = pl.Struct(
 )
 
 
-def of_impressions(shared: SharedBundle, table: Table, events: pl.DataFrame, experiment: str | None) -> list[str]:
-    """JSON for each of the events that were read from a table."""
+def of_impressions(
+    shared: SharedBundle, items: Sequence[str], positions: Sequence[int | None], experiment: str | None
+) -> list[str]:
+    """JSON for each impression."""
     with shared as bundle:
         catalogue = bundle.catalogue
-        item = catalogue.items.find(events["item"].to_list())
+        item = catalogue.items.find(items)
         is_new = (item == 0) | catalogue.item_metadata.is_cold(item)
-    on_offer = catalogue.count_on_offer(bundle.arrival_time())
-    fields = pl.DataFrame({"new": is_new}).with_columns(model=pl.lit(bundle.version), on_offer=on_offer)
+    common: dict[str, object] = {"model": bundle.version, "on_offer": catalogue.count_on_offer(bundle.arrival_time())}
     if experiment is not None:
-        fields = fields.with_columns(experiment=pl.lit(_checked(experiment)))
-    if column := table.named("position"):
-        positions = table.frame[column].cast(pl.Int64, strict=False)  # a context of this name may hold words
-        fields = fields.with_columns(position=events["row"].replace_strict(table.numbers, positions))
+        common["experiment"] = _checked(experiment)
     if dislikes := bundle.options.dislikes:
-        fields = fields.with_columns(dislikes=pl.lit(dislikes))
-    return fields.write_ndjson().split("\n")[:-1]
+        common["dislikes"] = dislikes
+
+    rows = list(zip(is_new.tolist(), positions, strict=True))
+    spelled = {}
+    for new, position in set(rows):
+        own = {"new": new} if position is None else {"new": new, "position": position}
+        spelled[new, position] = pydantic_core.to_json(own | common).decode()
+    return [spelled[row] for row in rows]
 
 
 def _checked(experiment: object) -> str:
     if not isinstance(experiment, str) or not experiment:
         raise InputError(f'The experiment must be a label such as "control", and not {experiment!r}.')
-    return storable(pl.Series([experiment]), "experiment")[0]
+    return storable([experiment], "experiment")[0]

@@ -1,8 +1,9 @@
 """The log's records."""
 
-from typing import Literal, NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeVar
 
-import polars as pl
 import xxhash
 
 from dayzero.errors import InputError
@@ -12,6 +13,7 @@ EVENT_KINDS = ("event", "imported", "lapse", "correction")
 LONGEST_ID = 256
 SEPARATOR = "\x1f"
 """Joins the parts of an id that the store makes."""
+_Names = TypeVar("_Names", bound=Sequence[str | None])
 
 
 class Record(NamedTuple):
@@ -36,19 +38,31 @@ class Record(NamedTuple):
     stamp: int | None = None
     number: int = 0
 
-    def placed(self, stamp: int, number: int) -> "Record":
-        """With these two fields, which come last. Far quicker than `_replace`."""
-        return tuple.__new__(Record, (*self[:-2], stamp, number))
-
     @property
     def name(self) -> str:
         """The user or item that a record of features is about."""
         return self.who or self.item or ""
 
 
-def storable(ids: pl.Series, what: str) -> list[str]:
-    names = ids.to_list()
-    if bad := next((name for name in names if name and (len(name) > LONGEST_ID or "\0" in name)), None):
+RecordColumns = dict[str, Sequence[Any]]
+"""Records by their fields, which is how many are made and written. A field that is absent is None throughout."""
+
+
+def as_records(columns: RecordColumns) -> list[Record]:
+    """With no Python code run for each."""
+    size = len(columns["kind"])
+    fields = (columns.get(name) or [Record._field_defaults.get(name)] * size for name in Record._fields)
+    return list(map(functools.partial(tuple.__new__, Record), zip(*fields, strict=True)))
+
+
+def as_columns(records: Sequence[Record]) -> RecordColumns:
+    return dict(zip(Record._fields, zip(*records, strict=True), strict=True))
+
+
+def storable(names: _Names, what: str) -> _Names:
+    present = list(filter(None, names))
+    if max(map(len, present), default=0) > LONGEST_ID or "\0" in "".join(present):
+        bad = next(name for name in present if len(name) > LONGEST_ID or "\0" in name)
         raise InputError(f"{what} {bad[:40]!r} cannot be stored: at most {LONGEST_ID} characters, and no NUL.")
     return names
 

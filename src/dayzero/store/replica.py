@@ -4,32 +4,24 @@ import contextlib
 import functools
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple, NoReturn
 
-import numpy as np
-import polars as pl
-
 from dayzero.base.files import PathLike
 from dayzero.base.settings import Duration, Settings, microseconds
-from dayzero.base.units import MINUTE
 from dayzero.bundle import ModelBundle, answers
-from dayzero.data.entities import Entities
-from dayzero.data.events import Events
-from dayzero.data.tables import Source, Table, read_table
+from dayzero.data.entities import EntityRole, read_entities
+from dayzero.data.tables import Source
 from dayzero.data.times import clock
-from dayzero.data.values import as_text
 from dayzero.errors import InputError, StoreError
 from dayzero.runtime import forks
-from dayzero.store import conversion, erasure, impressions, log, paging, placements, snapshots
+from dayzero.store import arrivals, conversion, erasure, impressions, log, paging, snapshots
 from dayzero.store.follower import Follower
-from dayzero.store.records import SEPARATOR, Record, storable
+from dayzero.store.records import Record, storable
 from dayzero.store.upkeep import Upkeep
 
 SCRUB_SECONDS = 2
 """How long `forget` waits for other readers of an SQLite file."""
-_CLOCK_SKEW = 10 * MINUTE
 _LABEL_WINDOW = timedelta(minutes=10)
 
 
@@ -81,9 +73,10 @@ class Replica:
             return 0
         return max(clock() if at is None else at, bundle.present + 1)
 
-    def add(self, role: str, entities: Entities) -> None:
+    def add(self, role: EntityRole, source: Source) -> int:
+        entities = read_entities(source, role, self.shared.bundle.options)
         features = self.shared.bundle.features(role)
-        features.check(entities.features)
+        features.read(entities.features)  # which refuses what could not be folded
         records = conversion.of_entities(role, entities, features.kinds(), clock())
         if role == "item":
             # Only this replica knows that they had expired. Deleting them first gives them a new age everywhere.
@@ -91,6 +84,7 @@ class Replica:
                 expired = answers.expired(bundle, [record.name for record in records])
             records = [*_deletion(expired), *records]
         self._append(records)
+        return len(entities.ids)
 
     def remove(self, items: list[str]) -> int:
         self.follower.follow()
@@ -99,18 +93,19 @@ class Replica:
         self._append(_deletion(items))
         return live
 
-    def observe(self, table: Table) -> int:
-        return self.record(table).stored
+    def observe(self, source: Source) -> int:
+        return self.record(source).stored
 
-    def record(self, table: Table) -> Receipt:
-        events = self._as_records(self._as_events(table)) if len(table.frame) else []
+    def record(self, source: Source) -> Receipt:
+        events = arrivals.events(self.shared.bundle, source)
         with self._store.writing() as database:
+            after = log.end(database)
             stored = impressions.record_events(database, events, clock())
-        self._settle(stored)
+        self._settle(stored, after)
         return Receipt(len(stored), len(events) - len(stored))
 
     def show(self, source: Source, experiment: str | None) -> Receipt:
-        shown = self._as_impressions(source, experiment)
+        shown = arrivals.impressions(self.shared, source, experiment)
         if not shown:
             return Receipt(0, 0)
         with self._store.writing() as database:
@@ -120,13 +115,13 @@ class Replica:
     def held_back(self, user: str) -> set[str]:
         """The items that the user has just been shown, by any replica."""
         forks.refuse_if_forked()
-        storable(pl.Series([user]), "user")
+        storable([user], "user")
         return paging.held_back(self._store.reader, user, clock())
 
     def show_page(self, user: str, items: list[str], rows: list[dict[str, Any]], experiment: str | None) -> bool:
         """Hold these items back and commit any rows of impressions, unless one of the items is held back already."""
-        storable(pl.Series(items), "item")
-        shown = self._as_impressions(rows, experiment) if rows else []
+        storable(items, "item")
+        shown = arrivals.impressions(self.shared, rows, experiment) if rows else []
         with self._store.writing() as database:
             is_free = paging.claim(database, user, items, clock())
             if is_free and shown:
@@ -134,7 +129,7 @@ class Replica:
         return is_free
 
     def forget(self, user: str) -> None:
-        storable(pl.Series([user]), "user")
+        storable([user], "user")
         self.follower.follow()
         with self._store.writing() as database:
             # A user who has left memory may still be in an older snapshot.
@@ -174,48 +169,22 @@ class Replica:
                 self.follower.follow()
                 self.follower.snapshot()
 
-    def _as_impressions(self, source: Source, experiment: str | None) -> list[Record]:
-        bundle = self.shared.bundle
-        if bundle.rules.outcome != "label":
-            raise InputError("Impressions are for engagement models. Send a rating as an event.")
-        table = read_table(source, "impressions", bundle.options.model_copy(update={"positive": None}))
-        if not len(table.frame):
-            return []
-        events = self._as_events(replace(table, frame=table.frame.with_columns(label=0)))
-        records = self._as_records(events)
-        placed = placements.of_impressions(self.shared, table, events.frame, experiment)
-        return [record._replace(placement=placement) for record, placement in zip(records, placed, strict=True)]
-
     def _label_window(self) -> int:
         window = self._settings.label_window
         if window is None:
             window = self.shared.bundle.options.label_delay or _LABEL_WINDOW
         return microseconds(window)
 
-    def _as_events(self, table: Table) -> Events:
-        bundle = self.shared.bundle
-        now = clock()
-        events = bundle.read_events(table, now, latest=now + _CLOCK_SKEW)
-        bundle.prepare_contexts(events)
-        frame = events.frame
-        # An outcome that has arrived is known, whatever the label delay.
-        known_at = np.maximum(np.minimum(frame["known_at"].to_numpy(), now), frame["time"].to_numpy())
-        frame = frame.with_columns(pl.Series("known_at", known_at), *_ids(table, frame))
-        return replace(events, rows=frame[np.argsort(known_at, kind="stable")])
-
-    def _as_records(self, events: Events) -> list[Record]:
-        bundle = self.shared.bundle
-        return conversion.of_events("event", events, bundle.features("context").kinds(), bundle.options)
-
     def _append(self, records: list[Record]) -> None:
         with self._store.writing() as database:
+            after = log.end(database)
             stored = log.append(database, records)
-        self._settle(stored)
+        self._settle(stored, after)
 
-    def _settle(self, stored: Sequence[Record] = ()) -> None:
+    def _settle(self, stored: Sequence[Record] = (), after: log.Place | None = None) -> None:
         """After a commit. If the store fails now the write still stands, and the background thread will fold it."""
         with contextlib.suppress(StoreError):
-            self.follower.follow(stored)
+            self.follower.follow(stored, after)
 
 
 def _prepare(settings: LiveSettings, warm: bool, bundle: ModelBundle) -> None:
@@ -231,15 +200,3 @@ def _prepare(settings: LiveSettings, warm: bool, bundle: ModelBundle) -> None:
 
 def _deletion(items: list[str]) -> list[Record]:
     return [Record("delete", known_at=clock(), data=json.dumps(sorted(set(items))))] if items else []
-
-
-def _ids(table: Table, events: pl.DataFrame) -> list[pl.Series]:
-    """The column `id` for the events that were read from a table, if it has one."""
-    if not (column := table.named("id")):
-        return []
-    ids = as_text(table.frame[column]).alias("id")
-    if events["row"].equals(table.numbers):
-        return [ids]
-    # Rules have dropped rows, or lists of impressions have added skips, which each need an id of their own.
-    ids = events["row"].replace_strict(table.numbers, ids).alias("id")
-    return [ids.zip_with(events["row"].is_last_distinct(), ids.replace("", None) + SEPARATOR + events["item"])]

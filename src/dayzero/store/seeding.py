@@ -81,7 +81,7 @@ def _import(data: Dataset, store: PathLike, temp: TempFolder) -> dict[str, int]:
             for part in new.parts():
                 for start in range(0, len(part), _BATCH):
                     batch = part.slice(start, start + _BATCH)
-                    log.append(database, conversion.of_events("imported", batch, kinds, data.options))
+                    log.append_columns(database, conversion.of_events("imported", batch, kinds, data.options))
     return {"events": len(new), "skipped": len(given) - len(new), **counts}
 
 

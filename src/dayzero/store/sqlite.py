@@ -1,6 +1,7 @@
 """A store in an SQLite file."""
 
 import contextlib
+import itertools
 import json
 import sqlite3
 import time
@@ -11,6 +12,7 @@ from typing import Any
 from dayzero.store.database import WAIT_SECONDS, Database
 
 _CHECKPOINT_SECONDS = 0.1
+_ROWS_AT_ONCE = 50
 _SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;   -- sync the write-ahead log at each commit
@@ -35,6 +37,7 @@ class SQLite(Database):
         self._file = _identity(self._path)
         self._wal: object = None
         self._is_lost = False
+        self._wait: float = WAIT_SECONDS
 
     def among(self, value: int) -> str:
         return f"IN (SELECT value FROM json_each(${value}))"
@@ -43,9 +46,14 @@ class SQLite(Database):
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = $1", name))
 
     def insert(self, table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        marks = ", ".join("?" * len(columns))
+        """Many rows to a statement, as each statement opens the table and all its indexes."""
+        start = f"INSERT INTO {table} ({', '.join(columns)}) VALUES "
+        marks = f"({', '.join('?' * len(columns))})"
+        remaining = iter(rows)
         with self._connected() as connection:
-            connection.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows)
+            while len(some := list(itertools.islice(remaining, _ROWS_AT_ONCE))) == _ROWS_AT_ONCE:
+                connection.execute(start + ", ".join([marks] * len(some)), list(itertools.chain.from_iterable(some)))
+            connection.executemany(start + marks, some)
 
     def scrub(self, wait: float) -> bool:
         """In short tries, as a checkpoint keeps writers out while it waits, and does not wait for another's."""
@@ -85,6 +93,7 @@ class SQLite(Database):
         connection = sqlite3.connect(existing, WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         connection.executescript(_SETTINGS)
         self._wal = _identity(self._wal_path)
+        self._wait = WAIT_SECONDS
         return connection
 
     def _begin(self, wait: float) -> None:
@@ -92,8 +101,11 @@ class SQLite(Database):
         self.query("BEGIN IMMEDIATE")
 
     def _wait_at_most(self, seconds: float) -> None:
-        """Rounded, so that the statement is cached."""
-        self.query(f"PRAGMA busy_timeout = {round(seconds, 1) * 1000:.0f}")
+        """Rounded, so that it seldom changes."""
+        wait = round(seconds, 1)
+        if self._connection is None or wait != self._wait:
+            self.query(f"PRAGMA busy_timeout = {wait * 1000:.0f}")
+            self._wait = wait
 
     def _execute(self, connection: Any, sql: str, values: Sequence[Any]) -> Any:
         bound = {str(n): json.dumps(value) if isinstance(value, list) else value for n, value in enumerate(values, 1)}

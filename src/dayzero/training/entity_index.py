@@ -2,20 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Rows
 from dayzero.base.log import Tokens
-from dayzero.data.entities import Entities
+from dayzero.data.entities import EncodedEntities, Entities
 from dayzero.data.features import Features
-
-
-class Encoded(NamedTuple):
-    entities: Entities
-    tokens: Tokens
 
 
 @dataclass(frozen=True)
@@ -27,7 +22,7 @@ class EntityIndex:
     """By row."""
     listed: Entities
     """Those that are in the table of features."""
-    others: Encoded
+    others: EncodedEntities
     """The rest of that table, which is added after training."""
 
     @classmethod
@@ -46,7 +41,7 @@ class EntityIndex:
         usable = replace(listed.features, frame=listed.features.frame.drop(left_out))
         features, tokens = Features.fit(usable, text_encoder, device)
         by_row = Tokens.blank(len(ids) + 1, tokens.key.shape[1])
-        index = cls(ids, features, by_row, listed, Encoded(others, features.encode(others.features)))
+        index = cls(ids, features, by_row, listed, others.encoded(features))
         rows = index.rows(listed.ids)
         for whole, part in zip(by_row, tokens, strict=True):
             whole[rows] = part

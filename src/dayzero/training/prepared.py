@@ -107,8 +107,8 @@ class PreparedData:
         present = max(self._tally.last, newest - microseconds(self._options.label_delay))
         summary = {"model": spec.name, **self.summary, "settings": settings.model_dump(mode="json", exclude_unset=True)}
         bundle = ModelBundle(log.events.task, spec, model, self._catalogue(present), newest, summary, present)
-        bundle.add("item", *log.items.others, present)
-        bundle.add("user", *log.users.others, present)
+        bundle.add("item", log.items.others, present)
+        bundle.add("user", log.users.others, present)
         if self._folded_afterwards:
             bundle.update(self._folded_afterwards.in_order())
         if final:
@@ -125,7 +125,7 @@ class PreparedData:
             users=log.users.ids,
             items=log.items.ids,
             listed=log.items.listed,
-            untrained=log.items.others.entities,
+            untrained=log.items.others,
             totals=self._tally.items,
             parts=spool.parts(log.events.mapped(lambda rows: rows.select("user", "item", "value", "^type$")).rows),
             newest=present,

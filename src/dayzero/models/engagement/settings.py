@@ -28,7 +28,7 @@ class EngagementSettings(Settings):
     """Units in each hidden layer of the head. In `auto`, layers after the first have half as many."""
     layers: int = Field(2, ge=1, le=8)
     """H: hidden layers in the head."""
-    members: int = Field(3, ge=1, le=16)
+    members: int = Field(1, ge=1, le=16)
     """Heads that `auto` trains side by side and averages."""
 
     epochs: float = Field(8, gt=0)

@@ -6,6 +6,7 @@ the weights that best imitate the full model for this user now. It picks a pool;
 full; and the fit is repeated on those, where it matters. Every score that is returned is the full model's.
 """
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -27,6 +28,7 @@ _BUILT_AT_ONCE = 65_536
 _STEPS_PER_SPREAD = 20
 _SIMD_COLUMNS = 32  # a sketch fills whole registers
 _RIDGE = 10
+_RENEWING = threading.Lock()  # queries run side by side, and each renews some sketches
 
 
 def is_worth_it(allowed: Array, k: int) -> bool:
@@ -59,7 +61,8 @@ class Shortlist:
 
     def search(self, allowed: Array, k: int, describe: OfItems, logits: OfItems) -> Rows:
         """k allowed rows that are very likely the best, in row order."""
-        self._renew(len(allowed), describe)
+        with _RENEWING:
+            self._renew(len(allowed), describe)
         rows = np.unique(np.concatenate([_spaced(allowed, _SAMPLE), self._added, self._busy]))
         rows = rows[allowed[rows]]
         scores = logits(rows)
