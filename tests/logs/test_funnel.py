@@ -125,3 +125,17 @@ def test_later_events_are_joined_as_the_log_was(funnel_log, tmp_path):
     whole = dz.fit(log, model="popular", **BY_RULE)
     for user in range(20):
         assert sorted(rec.history(user).rows()) == sorted(whole.history(user).rows())
+
+
+@pytest.mark.parametrize(("gap", "most_views"), [(40, 3), (3 * DAY, 1)], ids=str)
+def test_steps_are_joined_where_the_liked_items_have_no_view_rows(gap, most_views, funnel_log):
+    """Left apart, each cart would give its purchase away."""
+    has_cart = (pl.col("event") == "cart").any().over("user", "item")
+    log = funnel_log(1000, gap, most_views).filter(~(has_cart & (pl.col("event") == "view")))
+    by_hand = log.with_columns(label=pl.col("event") != "view").drop("event")
+    assert len(read(by_hand).events) == log.select("user", "item").n_unique()
+
+
+def test_repeated_impressions_stay_apart_even_if_no_user_ever_changes_their_mind(feed):
+    steady = feed.events.with_columns(pl.first("label").over("user", "item"))
+    assert len(read(steady).events) == len(steady)

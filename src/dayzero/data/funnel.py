@@ -31,6 +31,7 @@ _NEGATION = re.compile(r"^(no|un)|not")
 _SAMPLE_ROWS = 200_000
 _FUNNEL_ODDS = 2
 _SIGNIFICANCE = 0.001
+_STEPS_SHARE = 0.98  # of the rows that follow a like
 _WAITED_SHARE = 0.95  # of likes
 _NEGLIGIBLE_WAIT = 0.0025  # of the log's span
 
@@ -90,21 +91,46 @@ def skips_are_views(table: Table, events: Events) -> bool:
 
 
 def is_funnel(events: Events) -> bool:
+    """Whether an earlier row of a user and item gives the next one away, as it does not among true impressions."""
+    rows = sample_of_pairs(events, _SAMPLE_ROWS).sort("pair", "time", "value")
+    return _likes_follow_skips(rows) or _likes_come_in_steps(rows)
+
+
+def _likes_follow_skips(rows: pl.DataFrame) -> bool:
     """Whether a row is far likelier to be a like when it follows a skip of its pair than when it is the pair's first.
 
     Where each row is a true impression it is not: what was skipped once tends to be skipped again.
     """
-    rows = sample_of_pairs(events, _SAMPLE_ROWS).sort("pair", "time", "value")
     is_first = (rows["pair"] != rows["pair"].shift()).fill_null(True)
     first = rows["value"].filter(is_first).to_numpy()
     after_skip = rows["value"].filter(~is_first & (rows["value"].shift() == 0)).to_numpy()
-    if not after_skip.any():
+    return _has_far_higher_odds(after_skip, first)
+
+
+def _likes_come_in_steps(rows: pl.DataFrame) -> bool:
+    """Whether likes are followed by likes alone, and far more often than a skipped item is shown again.
+
+    That is a cart and its purchase, in a log that has no view row for them.
+    """
+    has_next = (rows["pair"] == rows["pair"].shift(-1)).fill_null(False)
+    is_like = rows["value"] == 1
+    after_like = rows["value"].shift(-1).filter(is_like & has_next).to_numpy()
+    if not len(after_like) or after_like.mean() < _STEPS_SHARE:
         return False
-    first_rate = first.mean(dtype=np.float64)
-    plausible_rate = _FUNNEL_ODDS * first_rate / (1 - first_rate + _FUNNEL_ODDS * first_rate)
+    is_reload = has_next & (rows["time"].shift(-1) - rows["time"] < VISIT)
+    shown_again = has_next.filter(~is_like & ~is_reload).to_numpy()
+    return _has_far_higher_odds(has_next.filter(is_like).to_numpy(), shown_again)
+
+
+def _has_far_higher_odds(outcomes: Array, usual: Array) -> bool:
+    """Whether the odds of a 1 are clearly over twice the usual ones."""
+    if not outcomes.any() or not len(usual):
+        return False
+    usual_rate = usual.mean(dtype=np.float64)
+    plausible_rate = _FUNNEL_ODDS * usual_rate / (1 - usual_rate + _FUNNEL_ODDS * usual_rate)
     from scipy.special import bdtrc  # slow to import
 
-    chance_of_so_many = bdtrc(np.count_nonzero(after_skip) - 1, len(after_skip), plausible_rate)
+    chance_of_so_many = bdtrc(np.count_nonzero(outcomes) - 1, len(outcomes), plausible_rate)
     return bool(chance_of_so_many < _SIGNIFICANCE)
 
 
