@@ -30,7 +30,7 @@ def _idle(bundle: ModelBundle, users: Rows, before: int) -> Rows:
     """Users with no event stay. So do those whose events from a training file may yet turn up in the store."""
     last = bundle.model.last_active(users)
     idle = users[(last != NEVER) & (last < before)]
-    return idle[~bundle.learned.digest.has_unclaimed(idle)]
+    return idle[~bundle.learned.has_unclaimed(idle)]
 
 
 def _evict(bundle: ModelBundle, user: int) -> None:
@@ -38,4 +38,5 @@ def _evict(bundle: ModelBundle, user: int) -> None:
     bundle.catalogue.seen.forget(user)
     bundle.catalogue.disliked.forget(user)
     bundle.learned.digest.erase(user, keep=np.zeros(0, np.intp))
+    bundle.learned.older.erase(user)
     bundle.catalogue.users.remove(user, reuse=True)

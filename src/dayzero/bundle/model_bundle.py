@@ -125,7 +125,8 @@ class ModelBundle:
 
     def meet_store(self, store: str) -> None:
         """Follow a store from its first record. The digest will tell which of its events were learned elsewhere."""
-        self.learned.meet_store(self.newest)
+        users = np.arange(len(self.catalogue.users), dtype=np.int32)
+        self.learned.meet_store(self.newest, self.model.last_active(users))
         self.store = store
         self.position = 0
         self.stamp = None

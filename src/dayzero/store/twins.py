@@ -121,6 +121,7 @@ class LearnedTest:
         twins.has_twin[predates_log] = True
         if beyond.any():
             twins.has_twin[beyond] = self._were_seen(bundle, events.frame.filter(beyond), user[beyond], item[beyond])
+            bundle.learned.older.claim(user[beyond & twins.has_twin])
         return twins
 
     def _is_old(self, record: Record) -> bool:
@@ -134,4 +135,7 @@ class LearnedTest:
         if self._unlearned_pairs:  # they are seen by now, but only because an earlier record was folded
             seen &= np.array([pair not in self._unlearned_pairs for pair in pairs.tolist()], bool)
         self._unlearned_pairs.update(pairs[~seen].tolist())
+        if bundle.kind == "actions" and bundle.learned.older.has_skips:
+            # An ignored impression never made its item seen, so only its user can tell.
+            seen |= (frame["value"].to_numpy() == 0) & (user != 0)
         return seen

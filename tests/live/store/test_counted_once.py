@@ -5,7 +5,9 @@ import pytest
 
 import dayzero as dz
 from dayzero.bundle import learned
-from tests.live.store.support import ago, counted, like, log_of, offered, sqlite_only, training_rows, with_rows
+from dayzero.bundle.idle import evict_idle_users
+from dayzero.data.times import clock
+from tests.live.store.support import ago, counted, like, log_of, offered, scores, sqlite_only, training_rows, with_rows
 
 pytestmark = sqlite_only
 OLD = 3000
@@ -140,3 +142,34 @@ def test_views_and_purchases_that_were_sent_as_events_are_joined_for_a_fit(store
     rec.record([like(f"v{n}", "a1", label=0, time=ago(hours=2)) for n in range(200)])
     rec.record([like(f"v{n}", "a1", time=ago(hours=1)) for n in range(50)])
     assert training_rows(store)["value"].sort().to_list() == [0] * 150 + [1] * 50
+
+
+@pytest.mark.parametrize("observed", [False, True])
+def test_idle_users_stay_until_all_that_was_learned_is_imported(observed, store, old, refit, replica, monkeypatch):
+    monkeypatch.setattr(learned, "_MOST_EVENTS", 1)
+    early = [like("early", item, time=old["time"][0]) for item in ("a1", "a2")]
+    late = [like("late", "a1", time=ago(hours=1))]
+    path = refit(with_rows(old, early if observed else early + late))
+    if observed:
+        saved = dz.load(path)
+        saved.observe(late)
+        saved.save(path)
+    rec = replica(path)
+
+    for files in (with_rows(old, early[1:]), with_rows(old, early + late)):
+        list(evict_idle_users(rec._shared, clock()))
+        assert rec.knows("early")
+        dz.import_log(files, store=store)
+        rec.sync()
+    assert counted(rec) == OLD + 3
+    list(evict_idle_users(rec._shared, clock()))
+    assert rec.describe()["known_users"] == 0
+
+
+def test_ignored_impressions_of_a_large_log_are_not_counted_again(store, old, refit, replica, monkeypatch):
+    monkeypatch.setattr(learned, "_MOST_EVENTS", 1)
+    rec = replica(refit(old, model="auto", likes_only=True, epochs=1))
+    before = scores(rec)
+    dz.import_log(old, store=store, likes_only=True)
+    rec.sync()
+    assert scores(rec).tolist() == before.tolist()
