@@ -92,3 +92,26 @@ def test_sizes_that_were_left_open_stay_open(logs):
 def test_a_format_1_model_gives_its_settings(name, expected):
     with dz.load(FORMAT_1 / f"{name}.dz", store="feed.db"), Store("feed.db") as store:
         assert remembered(store.reader).settings.items() >= expected.items()
+
+
+def test_a_restart_refuses_what_a_swap_refused_unless_it_is_forced(feed, logs):
+    model = Path("feed.dz")
+    dz.fit(feed.past, model="popular", output=model)
+    with client_of(model, "feed.db") as client:
+        wrong = dz.fit(logs["actions"].events, model="popular", output=model)
+        wait_for(lambda: client.service.swaps["refused"])
+    with pytest.raises(dz.InputError, match=r"feed\.dz was refused.*--force"):
+        client_of(model, "feed.db")
+
+    dz.load(model, store="feed.db", force=True).close()
+    with client_of(model, "feed.db") as client:
+        assert client.service.current.version == wrong.version
+
+
+def test_a_rebuild_after_a_restore_does_not_take_a_refused_file(feed, logs):
+    first = dz.fit(feed.past, model="popular", output="feed.dz")
+    with dz.load("feed.dz", store="feed.db") as rec:
+        dz.fit(logs["actions"].events, model="popular", output="feed.dz")
+        with pytest.raises(dz.StoreError, match="fitted on actions"):
+            rec._replica.follower._rebuild()
+        assert rec.version == first.version

@@ -31,8 +31,9 @@ class DurableRecommender(Recommender):
         warm: Load the kernels now, so that no request waits for them.
         replaces: The recommender that it is to take over from. A model of another kind or catalogue is then refused.
         **settings: `label_window`, how long an impression waits for a like; `expire_after`, the age past which
-            items are not offered; `idle_after`, the time without events after which a user leaves memory; and
-            `snapshot_every`, the number of records between snapshots.
+            items are not offered; `idle_after`, the time without events after which a user leaves memory;
+            `snapshot_every`, the number of records between snapshots; and `force`, to take a model file that a
+            swap has refused.
 
     Example:
         >>> rec.save("feed.dz")

@@ -92,12 +92,13 @@ def serve(
     idle_after: Annotated[str | None, Option(metavar="DURATION", help="Users idle this long leave memory.")] = None,
     snapshot_every: Annotated[int, Option(min=1, metavar="RECORDS", help="The most that a restart replays.")] = 500_000,
     retrain_every: Annotated[str | None, Option(metavar="DURATION", help="Run `dayzero retrain` this often.")] = None,
+    force: Annotated[bool, Option("--force", help="Start with a model file that a swap has refused.")] = False,
 ) -> None:
     """Serve a model over HTTP, with a durable log. Replace the model file to swap in a new one."""
     from dayzero.server.serving import serve
 
     settings = {"label_window": label_window, "expire_after": expire_after, "snapshot_every": snapshot_every}
-    settings |= {"idle_after": idle_after}
+    settings |= {"idle_after": idle_after, "force": force}
     serve(model, store or None, host, port, _api_key(api_key_file), settings, retrain_every)
 
 

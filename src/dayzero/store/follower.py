@@ -11,7 +11,7 @@ from dayzero.base.files import PathLike, scratch_folder
 from dayzero.bundle import ModelBundle
 from dayzero.bundle.shared import SharedBundle
 from dayzero.data.times import clock
-from dayzero.errors import StoreError
+from dayzero.errors import InputError, StoreError
 from dayzero.store import log, served, snapshots
 from dayzero.store.drift import Drift
 from dayzero.store.folding import RecordFolder
@@ -19,24 +19,38 @@ from dayzero.store.log import SLOW_SECONDS, Store
 from dayzero.store.recipe import Recipe, remember
 from dayzero.store.records import Record
 from dayzero.store.served import ServedModel
-from dayzero.store.succession import check_successor
+from dayzero.store.succession import check_not_refused, check_successor, note_refusal
 
 logger = logging.getLogger(__name__)
 
 
 class Follower:
     def __init__(
-        self, path: PathLike, location: PathLike, prepare: Callable[[ModelBundle], None], replaces: ModelBundle | None
+        self,
+        path: PathLike,
+        location: PathLike,
+        prepare: Callable[[ModelBundle], None],
+        replaces: ModelBundle | None,
+        force: bool,
     ) -> None:
-        """`prepare` sets up each bundle that is read from the model file or from a snapshot."""
+        """`prepare` sets up each bundle that is read from the model file or from a snapshot.
+
+        `force` takes a file that a swap has refused.
+        """
         self._path = Path(path).absolute()
         self._prepare = prepare
         self._following = threading.RLock()
         fingerprint, bundle = _load(path)
         if replaces is not None:
-            check_successor(replaces, bundle, str(path))
+            try:
+                check_successor(replaces, bundle, str(path))
+            except InputError:
+                with Store(location) as store:
+                    note_refusal(store, fingerprint)
+                raise
         self.store = Store(location, bundle.task)
         try:
+            check_not_refused(self.store, fingerprint, str(path), overrule=force or replaces is not None)
             self.shared = SharedBundle(self._caught_up(fingerprint, bundle))
         except BaseException:
             self.store.close()
@@ -116,6 +130,10 @@ class Follower:
             "State is being rebuilt from the model file and the records that it has now."
         )
         fingerprint, bundle = _load(self._path)
+        try:
+            check_successor(self.shared.bundle, bundle, str(self._path))
+        except InputError as error:
+            raise StoreError(f"State cannot be rebuilt: {error}") from None
         self.store.identify(bundle.task)
         self.shared.replace(self._caught_up(fingerprint, bundle))
 

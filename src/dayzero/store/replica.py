@@ -42,6 +42,8 @@ class LiveSettings(Settings):
     """A user with no event for this long, by the clock, leaves memory. The store keeps their events."""
     snapshot_every: int = 500_000
     """Records between snapshots."""
+    force: bool = False
+    """Take a model file that a swap has refused."""
 
 
 class Receipt(NamedTuple):
@@ -69,7 +71,7 @@ class Replica:
         self, path: PathLike, location: PathLike, settings: LiveSettings, warm: bool, replaces: ModelBundle | None
     ) -> None:
         self._settings = settings
-        self.follower = Follower(path, location, functools.partial(_prepare, settings, warm), replaces)
+        self.follower = Follower(path, location, functools.partial(_prepare, settings, warm), replaces, settings.force)
         self.shared = self.follower.shared
         self._store = self.follower.store
         self._upkeep = Upkeep(self.follower, settings.snapshot_every, settings.idle_after)

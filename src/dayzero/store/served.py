@@ -8,6 +8,7 @@ from dayzero.store import log
 from dayzero.store.database import Database
 
 _BALLAST_BYTES = 2**20
+_REFUSED = "refused:"  # before a fingerprint, so that the row is never taken for that of a served model
 
 
 class ServedModel(NamedTuple):
@@ -38,6 +39,19 @@ def mark_seen(database: Database, served: ServedModel, now: int, heavy: bool = F
         now,
         os.urandom(_BALLAST_BYTES) if heavy else None,
     )
+
+
+def mark_refused(database: Database, model: str) -> None:
+    sql = "INSERT INTO dayzero_models (model, attached) VALUES ($1, 0) ON CONFLICT (model) DO NOTHING"
+    database.query(sql, _REFUSED + model)
+
+
+def was_refused(database: Database, model: str) -> bool:
+    return bool(database.query("SELECT 1 FROM dayzero_models WHERE model = $1", _REFUSED + model))
+
+
+def clear_refusal(database: Database, model: str) -> None:
+    database.query("DELETE FROM dayzero_models WHERE model = $1", _REFUSED + model)
 
 
 def latest(database: Database) -> ServedModel | None:

@@ -1,14 +1,18 @@
 """Whether one model may take over from another."""
 
+import contextlib
+
 import numpy as np
 
 from dayzero.bundle import ModelBundle
 from dayzero.catalogue.catalogue import Catalogue
-from dayzero.errors import InputError
+from dayzero.errors import InputError, StoreError
+from dayzero.store import served
+from dayzero.store.log import Store
 
 _FEWEST_SHARED = 0.1  # of the smaller catalogue
 _SAMPLE = 5000  # items
-_WAY_OUT = "If that is meant, restart the server."
+_WAY_OUT = "If that is meant, restart the server with --force."
 
 
 def check_successor(old: ModelBundle, new: ModelBundle, name: str) -> None:
@@ -23,6 +27,25 @@ def check_successor(old: ModelBundle, new: ModelBundle, name: str) -> None:
             f"{name} seems to be for another catalogue: it has {share:.0%} of its items in common with the model "
             f"in service. {_WAY_OUT}"
         )
+
+
+def note_refusal(store: Store, fingerprint: str) -> None:
+    """The file stays where it was put, so a restart, which has no model to compare it with, must be told."""
+    with store.writing() as database:
+        served.mark_refused(database, fingerprint)
+
+
+def check_not_refused(store: Store, fingerprint: str, name: str, overrule: bool) -> None:
+    """Refuse a file that a swap has refused, or with `overrule` let it serve from now on."""
+    if not served.was_refused(store.reader, fingerprint):
+        return
+    if not overrule:
+        raise InputError(
+            f"{name} was refused by a server of {store.name}, as it is for another kind of log or catalogue. "
+            "Put the right model back, or if the change is meant, give --force (in Python, force=True)."
+        )
+    with contextlib.suppress(StoreError), store.writing() as database:  # a store that is full can still be followed
+        served.clear_refusal(database, fingerprint)
 
 
 def _shared_items(*catalogues: Catalogue) -> float:
