@@ -50,6 +50,13 @@ def test_a_lifetime_mean_rating_is_left_out_unless_forced():
     assert left_out(log, table, kinds={"average": "number"}) == set()
 
 
+def test_beside_actions_a_click_rate_is_known_by_its_name(clicks):
+    rate = np.random.default_rng(0).random(120)
+    items = pl.DataFrame({"item": np.arange(120), "CTR": rate, "conversion_rate": rate, "tax_rate": rate})
+    assert left_out(clicks, items) == {"CTR", "conversion_rate"}
+    assert left_out(clicks, items, kinds={"CTR": "number"}) == {"conversion_rate"}
+
+
 def test_the_summary_names_every_unused_column(run, feed):
     feed.events.with_columns(dwell=1.5).write_parquet("log.parquet")
     feed.items.with_columns(blank=None, grid=pl.lit([[1]])).write_parquet("items.parquet")

@@ -21,6 +21,7 @@ _MOST_NOISE_LEFT = 0.5
 _STANDARD_ERRORS = 3
 _LEAST_EXPLAINED = 0.5
 _NAME_OF_A_MEAN = re.compile(r"^(?!.*(critic|expert|editor)).*(ctr|cvr|rate|ratio(?!n)|avg|average|mean)")
+_NAME_OF_A_CLICK_RATE = re.compile(r"(lifetime|total|item)?(ctr|cvr|(click|clickthrough|conversion)rate)")
 _NOISE_LEFT_WITH_NAME = 0.75
 _EXPLAINED_WITH_NAME = 0.8
 
@@ -41,6 +42,9 @@ def lifetime_columns(items: Entities, tally: Tally, kind: LogKind) -> dict[str, 
         known = totals.with_columns(column=floats(table, name)).filter(pl.col("column").is_finite())
         if len(known) >= _FEWEST_ITEMS and (reason := _tracked_count(known, kind) or _tracked_mean(known, name, kind)):
             found[name] = reason
+        elif kind == "actions" and _NAME_OF_A_CLICK_RATE.fullmatch(plain(name)):
+            # A log of actions has no outcomes to test a rate against, so the name must tell.
+            found[name] = "is named as each item's rate of clicks or conversions"
     return found
 
 
