@@ -1,10 +1,10 @@
 """Ids and the row numbers that stand for them inside the library."""
 
-import array
 import contextlib
 import heapq
 import itertools
 import operator
+import struct
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -45,7 +45,7 @@ class Ids:
         if type(ids) is list and len(ids) > 1:
             with contextlib.suppress(KeyError, TypeError):
                 rows = operator.itemgetter(*ids)(self._rows)
-                return ids, np.frombuffer(array.array("i", rows), np.int32)
+                return ids, np.frombuffer(bytearray(struct.pack(f"{len(rows)}i", *rows)), np.int32)
         names = as_ids(ids)
         return names, self.find(names)
 
