@@ -235,12 +235,20 @@ class ModelBundle:
     def _replay(self, pairs: spool.AnyFrame, name: str, later: Events) -> Floats:
         """Fold later events, and score each pair after those known before its time. With no time, after all."""
         after = max(later.rows.lazy().select(pl.max("known_at")).collect().item(), self.newest) + 1
-        placed = pairs.with_row_index("place")
-        dated = spool.mapped(placed, lambda rows: rows.with_columns(pl.col("time").fill_null(after)))
-        scores = np.zeros(len(pairs), np.float32)
-        backlog = Backlog(self._logs(later))
+        dated = spool.mapped(pairs, lambda rows: rows.with_columns(pl.col("time").fill_null(after)))
+        return self.replay(self.in_replay_order(dated), name, later)
+
+    @staticmethod
+    def in_replay_order(pairs: spool.AnyFrame) -> spool.AnyFrame:
+        """Pairs that all have times, each with the `place` that it had."""
         # Ties are ordered too: a sort on disk leaves them to chance, and rounding depends on where a row lies.
-        for part in filter(len, spool.parts(dated.sort("time", "user", "item", "place"))):
+        return pairs.with_row_index("place").sort("time", "user", "item", "place")
+
+    def replay(self, ordered: spool.AnyFrame, name: str, later: Events) -> Floats:
+        """Fold later events between pairs that are `in_replay_order`. The scores are by `place`."""
+        scores = np.zeros(len(ordered), np.float32)
+        backlog = Backlog(self._logs(later))
+        for part in filter(len, spool.parts(ordered)):
             for log, due in backlog.until(part["time"].to_numpy()):
                 rows = part[due]
                 scores[rows["place"].to_numpy()] = self.model.replay(log, self.catalogue.queries(rows, name))
