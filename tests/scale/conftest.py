@@ -14,6 +14,7 @@ from dayzero.models.engagement.settings import EngagementSettings
 from dayzero.models.engagement.training import block_store, replay
 from dayzero.models.specs import find_spec
 from dayzero.runtime.job import Job
+from dayzero.training import set_aside
 from dayzero.training.prepared import PreparedData
 
 
@@ -23,6 +24,7 @@ def shrink(monkeypatch):
 
     def apply(blocks=False):
         monkeypatch.setattr(spool, "PART_ROWS", 450)
+        monkeypatch.setattr(set_aside, "MOST_BYTES_IN_MEMORY", 0)
         if blocks:
             monkeypatch.setattr(replay, "MOST_IN_MEMORY", 0)
             monkeypatch.setattr(block_store, "BLOCK_ROWS", 700)

@@ -91,7 +91,9 @@ def fit(
         spec = find_spec(data.kind, model)
         spec.checked_settings(settings)
         spec.check_job(job)
-        prepared = PreparedData(data if until is None else before(data, until), validate_from, device=device)
+        if until is not None:
+            data = before(data, until)
+        prepared = PreparedData(data, validate_from, device=device, temp=temp)
         del data  # which leaves room to train
         if checkpoint is not None:
             checkpoints = checkpoints_in(Path(checkpoint).absolute(), prepared.fingerprint(model, settings, job))

@@ -142,7 +142,7 @@ def _fit_before(data: Dataset, cut: int, recipe: Recipe, temp: TempFolder, devic
     known = replace(data.known_before(cut), origin=replace(data.origin.detached(), removed=[]))
     with progress_bar() as progress:
         job = Job(progress, temp, device=device)
-        return PreparedData(known, device=device).fit(recipe.model, recipe.settings, job)
+        return PreparedData(known, device=device, temp=temp).fit(recipe.model, recipe.settings, job)
 
 
 def _count_the_rest(bundle: ModelBundle, data: Dataset, cut: int) -> None:

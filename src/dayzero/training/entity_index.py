@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from dayzero.base.arrays import Rows
+from dayzero.base.arrays import Rows, Times
 from dayzero.base.log import Tokens
+from dayzero.base.units import NEVER
 from dayzero.data.entities import Entities
 from dayzero.data.features import Features
 
@@ -54,6 +55,12 @@ class EntityIndex:
 
     def rows(self, ids: pl.Series) -> Rows:
         return self.numbered(ids.to_frame("id").lazy(), "id").collect().to_series().to_numpy()
+
+    def published(self) -> Times:
+        """By row."""
+        published = np.full(len(self.ids) + 1, NEVER)
+        published[self.rows(self.listed.ids)] = self.listed.published
+        return published
 
     def numbered(self, frame: pl.LazyFrame, name: str) -> pl.LazyFrame:
         """With a column's ids replaced by their rows, which sort as the ids do."""

@@ -2,21 +2,21 @@
 
 import itertools
 import json
+from collections.abc import Iterable
 from importlib.metadata import version
 
 import numpy as np
 import xxhash
 
-from dayzero.base.arrays import as_bytes, flat
-from dayzero.training.numbered_log import NumberedLog
+from dayzero.base.arrays import Array, as_bytes, flat
+from dayzero.base.log import Log
 
 
-def fingerprint(log: NumberedLog, choices: list[object]) -> str:
-    """`choices` are the options and settings, as values that JSON can hold."""
-    metadata = [version("dayzero"), choices, len(log.users.ids), len(log.items.ids)]
+def fingerprint(choices: list[object], tables: tuple[Array, ...], log: Iterable[Log]) -> str:
+    """`choices` are the options and settings, as values that JSON can hold. `tables` describe the users and items."""
+    metadata = [version("dayzero"), choices, [table.shape for table in tables]]
     digest = xxhash.xxh3_64(json.dumps(metadata).encode())
-    tables = [log.items.tokens, log.users.tokens, log.items.listed.published]
-    for arrays in itertools.chain(tables, log.parts()):
+    for arrays in itertools.chain([tables], log):
         for array in flat(arrays):
             digest.update(as_bytes(np.ascontiguousarray(array)))
     return digest.hexdigest()
