@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+import weakref
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -20,10 +21,12 @@ from dayzero.base.arrays import end_to_end, flat
 from dayzero.base.log import Log
 from dayzero.data import spool
 from dayzero.data.events import Events
-from dayzero.evaluation import split
+from dayzero.evaluation import predictions, split
 from dayzero.models.engagement.training import block_store, examples
 from dayzero.models.replay import Backlog
 from dayzero.runtime.temporary import TempFolder
+from dayzero.training import set_aside
+from dayzero.training.prepared import PreparedData
 
 QUICK = {"epochs": 0.3}
 QUICK_RATINGS = {"passes": 3, "sweeps": 6, "hidden": 4, "rank": 2}
@@ -58,6 +61,26 @@ def test_a_folder_gives_the_same_model(feed, shrink, scatter, never_whole, optio
     found = dz.fit(scatter(events), items=feed.items, until=feed.cut, **QUICK, **options)
     assert found.describe() | {"version": ""} == expected.describe() | {"version": ""}
     assert_frame_equal(found.recommend("u1", 200), expected.recommend("u1", 200), check_exact=True)
+
+
+def test_a_model_is_let_go_before_its_figures_are_worked_out(feed, monkeypatch):
+    models = []
+    held = []
+    fit = PreparedData.fit
+
+    def watched_fit(*arguments):
+        bundle = fit(*arguments)
+        models.extend([weakref.ref(bundle.model), weakref.ref(bundle.catalogue)])
+        return bundle
+
+    def watched_rows(whole):
+        held.append([model() for model in models])
+        return split.measured_rows(whole)
+
+    monkeypatch.setattr(PreparedData, "fit", watched_fit)
+    monkeypatch.setattr(predictions, "measured_rows", watched_rows)
+    dz.evaluate(feed.events, models=["popular"])
+    assert held == [[None, None]]
 
 
 def test_likes_alone_may_be_sampled_in_parts(feed, shrink, scatter, monkeypatch):
@@ -242,6 +265,7 @@ def test_temporary_files_do_not_outlive_a_kill(tmp_path):
 @pytest.mark.parametrize(("source", "option"), [("folder", "--temp-dir"), ("frame", "--checkpoint")])
 def test_too_little_disk_is_refused_first(feed, shrink, scatter, tmp_path, monkeypatch, source, option):
     shrink(blocks=True)
+    monkeypatch.setattr(set_aside, "MOST_BYTES_IN_MEMORY", np.inf)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
     with pytest.raises(dz.DiskError, match=f"needs 0.. GB in .* {option}"):
         dz.fit(scatter(feed.events) if source == "folder" else feed.events, output=tmp_path / "model.dz")

@@ -93,7 +93,8 @@ def head_to_head(bundles: dict[str, ModelBundle], data: Dataset, parts: Split) -
     with progress_bar() as progress:
         for name, bundle in bundles.items():
             progress(f"Testing {name}", 0, 1)
-            measurements[name] = evaluator.measure(bundle, with_predictions=name == first)
+            measure = evaluator.test(bundle, with_predictions=name == first)
+            measurements[name] = measure()
 
     baseline = measurements[first]
     metrics = {name: _with_leads(each.metrics, baseline.metrics) for name, each in measurements.items()}

@@ -88,7 +88,9 @@ def evaluate(
         parts = split(read_sources(events, items, users, store, data_options, temp), test_from, test, temp)
         asked = [models] if isinstance(models, str) else list(models)
         by_model = _settings_by_model(parts.known.kind, asked, settings)
-        return _compare(parts, by_model, validate_from, job, predictions)
+        prepared = _prepared(parts, by_model, validate_from, job)
+        parts = parts.without_features()
+        return _compare(prepared, parts, by_model, validate_from, job, predictions)
 
 
 def _settings_by_model(kind: LogKind, asked: list[str], settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -104,7 +106,18 @@ def _settings_by_model(kind: LogKind, asked: list[str], settings: dict[str, Any]
     return by_model
 
 
+def _prepared(
+    parts: Split, by_model: dict[str, dict[str, Any]], validate_from: Moment | None, job: Job
+) -> PreparedData:
+    kind = parts.known.kind
+    first, settings = next(iter(by_model.items()))
+    is_contest = getattr(specs.find_spec(kind, first).checked_settings(settings), "contest", False)
+    asked = parts.test.frame if is_contest else None
+    return PreparedData(parts.known, validate_from, asked, job.device, job.temp, with_seen=kind == "actions")
+
+
 def _compare(
+    prepared: PreparedData,
     parts: Split,
     by_model: dict[str, dict[str, Any]],
     validate_from: Moment | None,
@@ -114,9 +127,6 @@ def _compare(
     """Only one model is in memory at a time."""
     kind = parts.known.kind
     first = next(iter(by_model))
-    is_contest = getattr(specs.find_spec(kind, first).checked_settings(by_model[first]), "contest", False)
-    asked = parts.test.frame if is_contest else None
-    prepared = PreparedData(parts.known, validate_from, asked=asked, device=job.device)
     evaluator = EVALUATORS[kind](parts)
 
     measurements: dict[str, Measurement] = {}
@@ -127,8 +137,9 @@ def _compare(
         if name == first:
             first_item_map = item_map(bundle)
         job.progress(f"Testing {name}", 0, 1)
-        measurements[name] = evaluator.measure(bundle, with_predictions=name == first)
-        del bundle
+        measure = evaluator.test(bundle, with_predictions=name == first)
+        del bundle  # which leaves room for the figures
+        measurements[name] = measure()
 
     job.progress("Tuning the baselines", 0, 1)
     baselines = specs.baselines(kind)

@@ -1,6 +1,6 @@
 """What the test of each kind of log offers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import polars as pl
@@ -35,7 +35,8 @@ class Evaluator(Protocol):
     def protocol(self) -> str:
         """What is measured, in words."""
 
-    def measure(self, bundle: ModelBundle, with_predictions: bool = False) -> Measurement: ...
+    def test(self, bundle: ModelBundle, with_predictions: bool = False) -> Callable[[], Measurement]:
+        """Ask the model. The result works out the figures, and does not hold the model, which may be let go first."""
 
     def objective(self, bundle: ModelBundle) -> Array:
         """The one metric to choose settings by. Higher is better."""

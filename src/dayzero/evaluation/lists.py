@@ -1,7 +1,7 @@
 """The test of a log of actions: just before each test action, did `recommend` list its item?"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -80,13 +80,13 @@ class ListEvaluator:
             text += f" The queries, and all that the tuned baselines count, are from one user in {self._one_in}."
         return text
 
-    def measure(self, bundle: ModelBundle, with_predictions: bool = False) -> Measurement:
+    def test(self, bundle: ModelBundle, with_predictions: bool = False) -> Callable[[], Measurement]:
         test = self._split.test
         predictions = bundle.predict(test.rows, test.name, self._later) if with_predictions else None
         lists = self.lists(bundle)
         every_item = slice(len(bundle.catalogue.items))
         self._items_on_offer = bundle.catalogue.item_metadata.on_offer(every_item, self.queries["time"][-1]).sum()
-        return self._measurement(lists)._replace(predictions=predictions)
+        return lambda: self._measurement(lists)._replace(predictions=predictions)
 
     def objective(self, bundle: ModelBundle) -> Array:
         """nDCG over both kinds of list, with each action counted by its weight."""
@@ -113,7 +113,7 @@ class ListEvaluator:
         return lists
 
     def tuned_baselines(self, validate_from: Moment | None) -> Iterator[TunedBaseline]:
-        """Call it after `measure`, which finds how many items are on offer."""
+        """Call it after `test`, which finds how many items are on offer."""
         known = self._split.known
         start = validation_cut(known, validate_from)
         targets = self._log.filter(pl.col("time") >= start, pl.col("known_at") < self._cut, pl.col("weight") > 0)

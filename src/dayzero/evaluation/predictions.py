@@ -1,8 +1,8 @@
 """Tests in which each row has an outcome to predict: impressions and ratings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -15,20 +15,19 @@ from dayzero.errors import InputError
 from dayzero.evaluation import slices
 from dayzero.evaluation.evaluator import Measurement, TunedBaseline
 from dayzero.evaluation.metrics import Metrics, Resampler, calibration_bins, log_losses, ratio
-from dayzero.evaluation.split import Split, measured_rows
+from dayzero.evaluation.split import MeasuredRows, Split, measured_rows
 
 
 class _PredictionEvaluator(ABC):
+    """It sorts the test before there is a model, and loads the measured rows only after one has been tested."""
+
     def __init__(self, split: Split) -> None:
-        self._test = split.test
-        self._split, self._measured = measured_rows(split)
-        self._rows = self._split.test.frame
-        self._outcome = self._rows["value"].to_numpy()
-        self._resampler = Resampler(self._rows["user"])
+        self._whole = split
+        self._ordered = ModelBundle.in_replay_order(split.test.rows) if split.later else split.test.rows
 
     @property
     def protocol(self) -> str:
-        return self._split.protocol
+        return self._measured.split.protocol
 
     @abstractmethod
     def metrics(self, predicted: Array) -> Metrics:
@@ -38,14 +37,17 @@ class _PredictionEvaluator(ABC):
     def _headline(self, predicted: Array, keep: Array | None = None) -> Array: ...
 
     @abstractmethod
-    def _slices(self, bundle: ModelBundle) -> Iterator[slices.Slice]: ...
+    def _slices(self, born: pl.DataFrame) -> Iterator[slices.Slice]: ...
 
-    def measure(self, bundle: ModelBundle, with_predictions: bool = False) -> Measurement:
+    def test(self, bundle: ModelBundle, with_predictions: bool = False) -> Callable[[], Measurement]:
         predictions = self._predict(bundle)
-        predicted = predictions[self._measured]
+        return partial(self._measurement, predictions, slices.births(bundle.catalogue), with_predictions)
+
+    def _measurement(self, predictions: Floats, born: pl.DataFrame, with_predictions: bool) -> Measurement:
+        predicted = predictions[self._measured.positions]
         return Measurement(
             self.metrics(predicted),
-            slices.table(self._slices(bundle), lambda keep: self._headline(predicted, keep)),
+            slices.table(self._slices(born), lambda keep: self._headline(predicted, keep)),
             calibration_bins(self._outcome, predicted),
             predictions if with_predictions else None,
         )
@@ -54,11 +56,30 @@ class _PredictionEvaluator(ABC):
         return iter(())
 
     def _predict(self, bundle: ModelBundle) -> Floats:
-        return bundle.predict(self._test.rows, self._test.name, self._split.later, in_place=True)
+        name = self._whole.test.name
+        if later := self._whole.later:
+            return bundle.replay(self._ordered, name, later)
+        return bundle.predict(self._ordered, name)
+
+    @cached_property
+    def _measured(self) -> MeasuredRows:
+        return measured_rows(self._whole)
+
+    @property
+    def _rows(self) -> pl.DataFrame:
+        return self._measured.split.test.frame
+
+    @cached_property
+    def _outcome(self) -> Array:
+        return self._rows["value"].to_numpy()
+
+    @cached_property
+    def _resampler(self) -> Resampler:
+        return Resampler(self._rows["user"])
 
     @cached_property
     def _earlier(self) -> pl.DataFrame:
-        return slices.earlier_events(self._split, self._rows)
+        return slices.earlier_events(self._whole, self._rows)
 
     @cached_property
     def _is_cold(self) -> Array:
@@ -78,7 +99,7 @@ class ImpressionEvaluator(_PredictionEvaluator):
         }
 
     def objective(self, bundle: ModelBundle) -> Array:
-        auroc = self._headline(self._predict(bundle)[self._measured])
+        auroc = self._headline(self._predict(bundle)[self._measured.positions])
         if np.isnan(auroc[0]):
             raise InputError("The validation period holds only one class. Move --validate-from.")
         return auroc
@@ -86,9 +107,9 @@ class ImpressionEvaluator(_PredictionEvaluator):
     def _headline(self, predicted: Array, keep: Array | None = None) -> Array:
         return self._resampler.auroc(self._outcome, predicted, keep)
 
-    def _slices(self, bundle: ModelBundle) -> Iterator[slices.Slice]:
+    def _slices(self, born: pl.DataFrame) -> Iterator[slices.Slice]:
         yield from slices.by_earlier_events(self._earlier)
-        yield from slices.by_item_age(self._rows, bundle.catalogue)
+        yield from slices.by_item_age(self._rows, born)
         yield from slices.by_like_rate(self._earlier)
 
 
@@ -101,11 +122,11 @@ class RatingEvaluator(_PredictionEvaluator):
         }
 
     def objective(self, bundle: ModelBundle) -> Array:
-        return -self._headline(self._predict(bundle)[self._measured])
+        return -self._headline(self._predict(bundle)[self._measured.positions])
 
     def _headline(self, predicted: Array, keep: Array | None = None) -> Array:
         squared_errors = np.square(predicted - self._outcome, dtype=np.float64)
         return np.sqrt(self._resampler.mean(squared_errors, keep))
 
-    def _slices(self, bundle: ModelBundle) -> Iterator[slices.Slice]:
+    def _slices(self, born: pl.DataFrame) -> Iterator[slices.Slice]:
         return slices.by_earlier_events(self._earlier)

@@ -47,11 +47,15 @@ def by_earlier_events(earlier: pl.DataFrame) -> Iterator[Slice]:
     yield from _banded("user's earlier events", earlier["user_events"].to_numpy(), _EVENT_BANDS)
 
 
-def by_item_age(rows: pl.DataFrame, catalogue: Catalogue) -> Iterator[Slice]:
-    """The catalogue must have met the rows' items."""
-    items = rows["item"].unique()
-    born = catalogue.item_metadata.born[catalogue.items.find(items.to_list())]
-    ages = rows["time"] - rows["item"].replace_strict(items, pl.Series(born))
+def births(catalogue: Catalogue) -> pl.DataFrame:
+    """Each `item`, and when it was `born`."""
+    names = catalogue.items.names
+    rows = pl.DataFrame({"item": names, "born": catalogue.item_metadata.born[: len(names)]})
+    return rows.filter(pl.col("item") != "")
+
+
+def by_item_age(rows: pl.DataFrame, born: pl.DataFrame) -> Iterator[Slice]:
+    ages = rows["time"] - rows["item"].replace_strict(born["item"], born["born"], default=NEVER)
     return _banded("item's age", ages.to_numpy(), _AGE_BANDS)
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from dayzero.base.arrays import Array
 from dayzero.base.tasks import TASKS
 from dayzero.data import funnel, spool, timeless
 from dayzero.data.dataset import Dataset, consistent
+from dayzero.data.entities import Entities
 from dayzero.data.events import Events, read_events, read_pairs
 from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source, Table
@@ -40,6 +42,14 @@ class Split:
         if self.later and self.known.kind == "actions":
             return self.later.filter(pl.col("value") == 1)
         return self.later
+
+    def without_features(self) -> "Split":
+        """Only fitting reads the features of users and items, and they may be large."""
+
+        def bare(entities: Entities) -> Entities:
+            return replace(entities, features=replace(entities.features, frame=pl.DataFrame()))
+
+        return replace(self, known=replace(self.known, items=bare(self.known.items), users=bare(self.known.users)))
 
 
 def split(data: Dataset, test_from: Moment | None, test: Source | None, temp: TempFolder | None = None) -> Split:
@@ -107,19 +117,23 @@ def at_time(data: Dataset, cut: int) -> Split:
     return Split(known, test, later, protocol)
 
 
-def measured_rows(whole: Split) -> tuple[Split, Array | slice]:
-    """The split with the test rows that metrics are computed on, and their positions.
+class MeasuredRows(NamedTuple):
+    split: Split
+    """With only the test rows that metrics are computed on."""
+    positions: Array | slice
+    """Of those among all the test rows."""
 
-    Of a huge test, they are the rows of some users.
-    """
+
+def measured_rows(whole: Split) -> MeasuredRows:
+    """Of a huge test, they are the rows of some users."""
     one_in = math.ceil(len(whole.test) / MOST_MEASURED)
     if one_in == 1:
-        return whole, slice(None)
+        return MeasuredRows(whole, slice(None))
     numbered = whole.test.rows.with_row_index("index").lazy()
     sample = numbered.filter(some_users(whole.test, one_in)).collect()
     test = replace(whole.test, rows=sample.drop("index"))
     protocol = f"{whole.protocol} The figures are for the {len(test):,} rows of one user in {one_in}."
-    return replace(whole, test=test, protocol=protocol), sample["index"].to_numpy()
+    return MeasuredRows(replace(whole, test=test, protocol=protocol), sample["index"].to_numpy())
 
 
 def some_users(events: Events, one_in: int) -> pl.Expr:
