@@ -18,6 +18,7 @@ from dayzero.base.arrays import (
     under,
     unpack_texts,
 )
+from dayzero.base.cold import COLD_BELOW
 from dayzero.base.log import Log
 from dayzero.base.units import DAY, NEVER
 from dayzero.catalogue.facets import Facets
@@ -29,8 +30,6 @@ from dayzero.data.tables import Table
 from dayzero.data.times import clock
 from dayzero.data.values import as_text
 
-COLD_BELOW = 5
-"""An item with fewer events than this is cold: it may be explored, and it counts in the figures for new items."""
 _TITLE_LENGTH = 120
 _STALE_AFTER = 7 * DAY
 

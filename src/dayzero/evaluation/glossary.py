@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from dayzero.catalogue.item_metadata import COLD_BELOW
+from dayzero.base.cold import COLD_BELOW
 
 
 class Definition(NamedTuple):

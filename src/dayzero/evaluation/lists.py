@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Array, Times
+from dayzero.base.cold import COLD_BELOW
 from dayzero.base.log import Query
 from dayzero.bundle import ModelBundle
-from dayzero.catalogue.item_metadata import COLD_BELOW
 from dayzero.data.events import Events
 from dayzero.data.times import Moment
 from dayzero.errors import InputError

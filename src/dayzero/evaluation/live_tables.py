@@ -1,6 +1,6 @@
 """A live report as tables of text, which the terminal and the page both show."""
 
-from dayzero.catalogue.item_metadata import COLD_BELOW
+from dayzero.base.cold import COLD_BELOW
 from dayzero.evaluation.click_rates import Group
 from dayzero.evaluation.live_report import LiveReport
 

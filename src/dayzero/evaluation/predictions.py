@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Array, Floats
+from dayzero.base.cold import COLD_BELOW
 from dayzero.bundle import ModelBundle
-from dayzero.catalogue.item_metadata import COLD_BELOW
 from dayzero.data.times import Moment
 from dayzero.errors import InputError
 from dayzero.evaluation import slices

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from dayzero.base.arrays import Array
+from dayzero.base.cold import COLD_BELOW
 from dayzero.base.units import DAY, HOUR, NEVER
 from dayzero.catalogue.catalogue import Catalogue
-from dayzero.catalogue.item_metadata import COLD_BELOW
 from dayzero.data.tally import totals_by
 from dayzero.evaluation.metrics import Estimate
 from dayzero.evaluation.split import Split

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows, Times
+from dayzero.base.cold import COLD_BELOW
 from dayzero.base.hash_rng import scramble, uniform
 from dayzero.base.kernels import kernel, step
 from dayzero.base.log import Log, Queries
@@ -19,7 +20,6 @@ ABSENT = -1e4
 """The offset of an empty place in a list."""
 
 _VISITOR_SHARE = 0.08
-_COLD_EVENTS = 5
 _NEW_ITEM_WEIGHT = 2.0  # the benefit of the doubt, for about 1% of nDCG
 # Items that retrieval misses must get sound scores, but their few samples are noisy and would take over the loss.
 _UNRETRIEVED_WEIGHT = 0.1
@@ -114,7 +114,7 @@ def _read_list(tables: ActionTables, replay: Replay, queries: Queries, query: in
 def _is_new(tables: ActionTables, row: int, time: int) -> bool:
     """Cold because it is young, and not because it is obscure."""
     is_young = time - popularity.born(tables, row) < tables.globals[0].half_lives[popularity.TREND]
-    return is_young and tables.items[row].events < _COLD_EVENTS
+    return is_young and tables.items[row].events < COLD_BELOW
 
 
 @kernel
