@@ -16,12 +16,13 @@ from dayzero.data.summary import summarise
 from dayzero.data.tables import Source
 from dayzero.data.tally import Tally
 from dayzero.errors import InputError
-from dayzero.evaluation.evaluating import EVALUATORS, beside_rows, stacked, stacked_slices
+from dayzero.evaluation.evaluating import EVALUATORS
 from dayzero.evaluation.evaluator import Measurement
 from dayzero.evaluation.glossary import GLOSSARY
 from dayzero.evaluation.metrics import Estimate, Metrics
 from dayzero.evaluation.report import Report
-from dayzero.evaluation.split import Split, measured_rows
+from dayzero.evaluation.reporting import report_of
+from dayzero.evaluation.split import Split
 from dayzero.evaluation.unlearned import unlearned_split
 from dayzero.evaluation.verdict import verdict
 from dayzero.runtime.progress import progress_bar
@@ -98,16 +99,13 @@ def head_to_head(bundles: dict[str, ModelBundle], data: Dataset, parts: Split) -
 
     baseline = measurements[first]
     metrics = {name: _with_leads(each.metrics, baseline.metrics) for name, each in measurements.items()}
-    measured, positions = measured_rows(parts)
-    assert baseline.predictions is not None
-    return Report(
+    return report_of(
+        parts,
+        measurements,
+        metrics,
         verdict=" ".join(_verdict(metrics, name, first) for name in others),
         protocol=evaluator.protocol,
-        metrics={model: {name: Estimate.of(each) for name, each in own.items()} for model, own in metrics.items()},
         baselines=[first],
-        slices=stacked_slices(measurements),
-        calibration=stacked({name: each.calibration for name, each in measurements.items()}),
-        predictions=pl.concat(beside_rows(measured.test, baseline.predictions[positions])),
         data=summarise(data, Tally.of(data.events), bundles[first].catalogue.features, {}),
         models={name: {"version": bundle.version, **bundle.model.describe()} for name, bundle in bundles.items()},
         item_map=pl.DataFrame(),

@@ -1,27 +1,25 @@
 """Fit models on the past, and test them on the future as it unfolds."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import polars as pl
 
 from dayzero.api.fitting import split_options
 from dayzero.api.sources import read_sources
-from dayzero.base.arrays import Floats
 from dayzero.base.files import PathLike, check_writable
 from dayzero.base.tasks import LogKind
-from dayzero.data import spool
-from dayzero.data.events import Events
 from dayzero.data.output import write_table
 from dayzero.data.tables import Source
 from dayzero.data.times import Moment
 from dayzero.evaluation.evaluator import Evaluator, Measurement
 from dayzero.evaluation.item_map import item_map
 from dayzero.evaluation.lists import ListEvaluator
-from dayzero.evaluation.metrics import Estimate, Metrics, ratio
+from dayzero.evaluation.metrics import Metrics, ratio
 from dayzero.evaluation.predictions import ImpressionEvaluator, RatingEvaluator
 from dayzero.evaluation.report import Report
-from dayzero.evaluation.split import Split, measured_rows, split
+from dayzero.evaluation.reporting import beside_rows, first_predictions, report_of
+from dayzero.evaluation.split import Split, split
 from dayzero.evaluation.verdict import verdict
 from dayzero.models import specs
 from dayzero.runtime.job import Job
@@ -148,23 +146,18 @@ def _compare(
         measurements[tuned.name] = tuned.measurement
         described[tuned.name] = {"settings": tuned.settings}
 
-    predictions = measurements[first].predictions
-    assert predictions is not None
     if output:
-        write_table(beside_rows(parts.test, predictions), output)
-    measured, positions = measured_rows(parts)
-
+        write_table(beside_rows(parts.test, first_predictions(measurements)), output)
     metrics = _with_gains({name: each.metrics for name, each in measurements.items()})
     unlisted = _unlisted_events(parts)
     unlisted_note = f" {unlisted:,} test events are on items that the item table lacks." if unlisted else ""
-    return Report(
+    return report_of(
+        parts,
+        measurements,
+        metrics,
         verdict=verdict(metrics, first, baselines),
         protocol=evaluator.protocol + unlisted_note,
-        metrics={model: {name: Estimate.of(each) for name, each in own.items()} for model, own in metrics.items()},
         baselines=baselines,
-        slices=stacked_slices(measurements),
-        calibration=stacked({name: each.calibration for name, each in measurements.items()}),
-        predictions=pl.concat(beside_rows(measured.test, predictions[positions])),
         data=prepared.summary | {"test_events_on_unlisted_items": unlisted},
         models=described,
         item_map=first_item_map,
@@ -185,20 +178,3 @@ def _unlisted_events(parts: Split) -> int:
     if not parts.known.has_item_table:
         return 0
     return len(parts.test.filter(~pl.col("item").is_in(parts.known.items.ids.implode())))
-
-
-def stacked(by_model: dict[str, pl.DataFrame]) -> pl.DataFrame:
-    tables = [table.with_columns(model=pl.lit(model)) for model, table in by_model.items() if table.width]
-    return pl.concat(tables) if tables else pl.DataFrame()
-
-
-def stacked_slices(measurements: dict[str, Measurement]) -> pl.DataFrame:
-    """The models of each group stand together."""
-    rows = stacked({name: each.slices.with_row_index() for name, each in measurements.items()})
-    return rows.sort("index", maintain_order=True).select("by", "group", "rows", "model", *Estimate._fields)
-
-
-def beside_rows(test: Events, predictions: Floats) -> Iterator[pl.DataFrame]:
-    time = pl.col("time") if test.has_times else pl.lit(None).alias("time")
-    for part in spool.beside(test.rows, prediction=predictions):
-        yield part.select("user", "item", time.cast(pl.Datetime("us")), "prediction")

@@ -2,7 +2,6 @@
 
 import copy
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +21,8 @@ from dayzero.errors import InputError
 from dayzero.evaluation.comparing import head_to_head
 from dayzero.evaluation.report import Report
 from dayzero.evaluation.results import metric_names
-from dayzero.evaluation.unlearned import known_between, split_at
+from dayzero.evaluation.split import before_test, known_between
+from dayzero.evaluation.unlearned import split_at
 from dayzero.runtime.job import Job
 from dayzero.runtime.progress import progress_bar
 from dayzero.runtime.temporary import TempFolder
@@ -138,8 +138,7 @@ def _test_start(data: Dataset, old: ModelBundle) -> int | None:
 
 
 def _fit_before(data: Dataset, cut: int, recipe: Recipe, temp: TempFolder, device: str) -> ModelBundle:
-    # Items that were deleted since stay on offer for the test.
-    known = replace(data.known_before(cut), origin=replace(data.origin.detached(), removed=[]))
+    known = before_test(data, cut)
     with progress_bar() as progress:
         job = Job(progress, temp, device=device)
         return PreparedData(known, device=device, temp=temp).fit(recipe.model, recipe.settings, job)

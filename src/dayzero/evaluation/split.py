@@ -92,7 +92,7 @@ def _default_cut(events: Events) -> int:
 def at_time(data: Dataset, cut: int) -> Split:
     events = data.events
     when = as_datetime(cut)
-    known = data.known_before(cut)
+    known = before_test(data, cut)
     test = events.filter(pl.col("time") >= cut)
     if not (known.events and test):
         side = "from then on" if known.events else "known before then"
@@ -100,9 +100,6 @@ def at_time(data: Dataset, cut: int) -> Split:
 
     before = f"before {when}" if events.has_times else "before the test"
     known = replace(known, events=replace(known.events, name=f"{events.name} {before}"))
-    # An item that a store has deleted since may have been on offer during the test.
-    known = replace(known, origin=replace(data.origin.detached(), removed=[]))
-    later = _joined(events, data.skips).filter(pl.col("known_at") >= cut).in_order()
     protocol = (
         f"Fitted on {len(known.events):,} events known {before}. "
         f"The {len(test):,} later ones were replayed: each was scored before it was learned."
@@ -114,7 +111,20 @@ def at_time(data: Dataset, cut: int) -> Split:
     if settled_until is not None and (settled := test.filter(pl.col("time") <= settled_until)):
         protocol += f" The last {len(test) - len(settled):,} are not in the figures, as their likes may yet come."
         test = settled
-    return Split(known, test, later, protocol)
+    return Split(known, test, known_between(data, cut - 1), protocol)
+
+
+def before_test(data: Dataset, cut: int) -> Dataset:
+    """What to fit on. An item that a store has deleted since may have been on offer during the test, so it stays."""
+    return replace(data.known_before(cut), origin=replace(data.origin.detached(), removed=[]))
+
+
+def known_between(data: Dataset, after: int, before: int | None = None) -> Events:
+    """The events and skips that became known strictly between two moments, in the order of folding."""
+    is_between = pl.col("known_at") > after
+    if before is not None:
+        is_between &= pl.col("known_at") < before
+    return data.with_skips().filter(is_between).in_order()
 
 
 class MeasuredRows(NamedTuple):

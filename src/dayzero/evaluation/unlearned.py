@@ -13,7 +13,7 @@ from dayzero.data.dataset import Dataset
 from dayzero.data.events import Events
 from dayzero.data.times import as_datetime
 from dayzero.errors import InputError
-from dayzero.evaluation.split import Split
+from dayzero.evaluation.split import Split, known_between
 
 
 def unlearned_split(data: Dataset, bundles: Sequence[ModelBundle]) -> Split:
@@ -50,14 +50,6 @@ def split_at(data: Dataset, bundles: Sequence[ModelBundle], cut: int) -> Split:
         "earlier events that it lacked. The test was then replayed: each event was scored before it was learned."
     )
     return Split(data.known_before(cut), test, known_between(data, cut - 1), protocol)
-
-
-def known_between(data: Dataset, after: int, before: int | None = None) -> Events:
-    """The events and skips that became known strictly between two moments, in the order of folding."""
-    is_between = pl.col("known_at") > after
-    if before is not None:
-        is_between &= pl.col("known_at") < before
-    return data.with_skips().filter(is_between).in_order()
 
 
 def _add_entities(bundle: ModelBundle, data: Dataset) -> None:
