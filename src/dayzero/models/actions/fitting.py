@@ -26,6 +26,7 @@ from dayzero.runtime.temporary import room_for
 
 _FEWEST_QUERIES = 20
 _SCALED_AT_ONCE = 2048  # lists
+_SCALER_SAMPLE = 4000  # lists
 
 
 def fit(settings: ActionSettings, inputs: TrainingInputs, job: Job) -> ActionModel:
@@ -71,7 +72,7 @@ def _older_rows(times: Times, inputs: TrainingInputs) -> int:
 
 def _standardised(lists: TrainingLists, rows: Array) -> tuple[TrainingLists, RankerInputs, RankerInputs]:
     """These rows of the lists as the ranker takes them, and how to make its user and pair inputs."""
-    sample = take_lists(lists, rows[:: len(rows) // 4000 + 1])
+    sample = take_lists(lists, rows[:: len(rows) // _SCALER_SAMPLE + 1])
     user = RankerInputs.fit(USER_FEATURES, sample.user.astype(np.float32))
     pairs = RankerInputs.fit(PAIR_FEATURES, sample.pairs[sample.offset > ABSENT].astype(np.float32))
     items = lists.offset.shape[1]

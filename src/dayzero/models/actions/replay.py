@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dayzero.base.arrays import Array, Floats, each_array
+from dayzero.base.arrays import Array, Floats, each_array, end_to_end
 from dayzero.base.log import Log, Queries
 from dayzero.errors import InputError
 from dayzero.models.actions.examples import Replay, TrainingLists, read_lists
@@ -34,7 +34,7 @@ def sample_queries(inputs: TrainingInputs, types: Array, settings: ActionSetting
         chosen = random.random(len(expected)) < expected
         parts.append(log.queries().take(chosen))
         weights.append(np.maximum(expected[chosen], 1))
-    return each_array(lambda *columns: np.concatenate(columns), *parts), np.concatenate(weights, dtype=np.float32)
+    return end_to_end(parts), np.concatenate(weights, dtype=np.float32)
 
 
 def _importances(inputs: TrainingInputs, types: Array) -> Iterator[tuple[Log, Array]]:

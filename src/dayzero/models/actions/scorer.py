@@ -12,6 +12,7 @@ from dayzero.models.actions.state import features, pair_cache, penalties
 from dayzero.models.actions.state.profile import read_profile
 from dayzero.models.actions.state.retrieval import NEW_ITEMS, retrieve
 from dayzero.models.actions.state.state import ActionState
+from dayzero.models.audience import highest
 from dayzero.models.interface import Allowed
 
 _PLACES_PER_DEPTH = 40
@@ -24,7 +25,7 @@ _CHUNK = 4096  # items whose activations fit in a core's cache
 
 
 class ActionScorer:
-    """Implements `Scorer`."""
+    """Implements `Scorer`. It writes only to arrays of its own, so several may read one State at once."""
 
     def __init__(self, state: ActionState, ranker: Ranker, query: Query) -> None:
         self.tables = state.tables
@@ -47,8 +48,8 @@ class ActionScorer:
         if len(rows) <= _SCORED_WHOLE + k:
             return rows
         items = self.tables.items
-        popular = _highest(rows, items["recent_users"][rows, -1], _SCORED_WHOLE // 2 + k)
-        active = _highest(rows, np.maximum(self.tables.arrived[rows], items["last"][rows]), _SCORED_WHOLE // 4)
+        popular = rows[highest(items["recent_users"][rows, -1], _SCORED_WHOLE // 2 + k)]
+        active = rows[highest(np.maximum(self.tables.arrived[rows], items["last"][rows]), _SCORED_WHOLE // 4)]
         return np.unique(np.concatenate([self._allowed_candidates(allowed, depth * _DEEPER), popular, active]))
 
     def _allowed_candidates(self, allowed: Allowed, depth: int) -> Rows:
@@ -78,10 +79,6 @@ class ActionScorer:
 
     def penalties(self, items: Rows) -> tuple[Floats, Floats]:
         return penalties.read_penalties(self.tables, self.profile, items)
-
-
-def _highest(rows: Rows, values: Array, count: int) -> Rows:
-    return rows[np.argpartition(-values, count)[:count]]
 
 
 @kernel
