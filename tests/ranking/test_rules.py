@@ -277,4 +277,6 @@ def test_the_command_line_takes_the_same_rules(run):
     result = run("recommend", "m.dz", "--user=u1", "-k8", *wheres, "--max-per=author=2", "--diversity=.3", *boosts)
     assert pl.read_csv(io.StringIO(result.out))["item"].to_list() == expected
     assert "COLUMN>=" in run("recommend", "m.dz", "--where=price>5").err
+    assert "write tags=A|B" in run("recommend", "m.dz", "--where=tags=red", "--where=tags=blue").err
+    assert "two rules that start price<=" in run("recommend", "m.dz", "--where=price<=5", "--where=price<=9").err
     assert "RULE:FACTOR" in run("recommend", "m.dz", "--boost=author=w3").err

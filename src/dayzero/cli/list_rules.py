@@ -19,8 +19,8 @@ MaxPer = Annotated[list[str] | None, _rule("COLUMN=N", "At most N items of one c
 Diversity = Annotated[float, _rule("0..1", "Prefer items that are unlike those above them.")]
 Boost = Annotated[list[str] | None, _rule("RULE:FACTOR", "Order some items as if they scored more: 'brand=own:1.5'.")]
 
-_RULE = re.compile(r"(?P<column>.+?)(?P<sign>!=|>=|<=|=)(?P<value>.*)", re.DOTALL)
-_OF_BOUNDS = {">=": "min", "<=": "max"}
+_RULE = re.compile(r"(.+?)(!=|>=|<=|=)(.*)", re.DOTALL)
+_CONDITIONS = {"=": "in", "!=": "not", ">=": "min", "<=": "max"}
 
 
 def rule_options(
@@ -43,13 +43,16 @@ def _conditions(rules: list[str], option: str) -> dict[str, Any]:
         parts = _RULE.fullmatch(rule)
         if not parts:
             raise InputError(f'{option} takes COLUMN=A|B, COLUMN!=A|B, COLUMN>=X or COLUMN<=X, not "{rule}".')
-        conditions = where.setdefault(parts["column"], {})
-        if parts["sign"] in _OF_BOUNDS:
-            conditions[_OF_BOUNDS[parts["sign"]]] = parts["value"]
-        elif parts["sign"] == "!=":
-            conditions.setdefault("not", []).extend(parts["value"].split("|"))
+        column, sign, value = parts.groups()
+        conditions = where.setdefault(column, {})
+        name = _CONDITIONS[sign]
+        if name == "not":
+            conditions.setdefault(name, []).extend(value.split("|"))
+        elif name in conditions:
+            way_out = f"To allow either value, write {column}=A|B." if name == "in" else "Keep one."
+            raise InputError(f"{option} has two rules that start {column}{sign}. {way_out}")
         else:
-            conditions["in"] = parts["value"].split("|")
+            conditions[name] = value.split("|") if name == "in" else value
     return where
 
 
