@@ -14,22 +14,34 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for name in ("demo", "fit", "evaluate", "tune", "predict", "recommend", "explain", "inspect"):
-    app.command()(getattr(commands, name))
-app.command()(surfaces.similar)
-app.command()(surfaces.audience)
-app.command("import")(live.import_)
-app.command()(live.serve)
-app.command()(live.compare)
-app.command()(live.retrain)
-for command in (operations.report, operations.backup, operations.restore, operations.prune):
-    app.command()(command)
+for command in (
+    commands.demo,
+    commands.fit,
+    commands.evaluate,
+    commands.tune,
+    commands.predict,
+    commands.recommend,
+    commands.explain,
+    commands.inspect,
+    surfaces.similar,
+    surfaces.audience,
+    live.import_,
+    live.serve,
+    live.compare,
+    live.retrain,
+    operations.report,
+    operations.backup,
+    operations.restore,
+    operations.prune,
+):
+    app.command(command.__name__.removesuffix("_"))(command)
 
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logger = logging.getLogger("dayzero")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.handlers = [logging.StreamHandler()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
     try:
         app(prog_name="dayzero")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import dayzero as dz
-from dayzero.base.files import check_writable
+from dayzero.base.files import PathLike, check_writable
 from dayzero.cli.list_rules import Boost, Diversity, MaxAge, MaxPer, Where, rule_options
 from dayzero.cli.options import (
     AsJson,
@@ -96,13 +96,19 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Measure models on the latest part of a log, beside cheap baselines."""
-    for output in (predictions, html):
-        check_writable(output, inputs=[events, store, test, options.get("items"), options.get("users")])
-    if html:
-        import_extra("matplotlib", "plot")  # before the work, not after it
+    inputs = [events, store, test, options.get("items"), options.get("users")]
+    check_writable(predictions, inputs)
+    check_page(html, inputs)
     options |= {"predictions": predictions, "temp_dir": temp_dir, "device": device}
     report = dz.evaluate(events, store=store, models=model or ["auto"], test_from=test_from, test=test, **options)
     show_report(report, html, slices, as_json)
+
+
+def check_page(html: Path | None, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse a page that cannot be drawn or written before the work, not after it."""
+    check_writable(html, inputs)
+    if html:
+        import_extra("matplotlib", "plot")
 
 
 def show_report(report: "dz.Report", html: Path | None, slices: bool, as_json: bool) -> None:
@@ -170,11 +176,11 @@ def recommend(
 ) -> None:
     """List each user's best items."""
     check_writable(output, inputs=[model, events, items, users])
+    if visitor and user:
+        raise InputError("Give --user or --visitor, not both.")
     recommender = load_with(model, items, users)
     if events:
         recommender.catch_up(events)
-    if visitor and user:
-        raise InputError("Give --user or --visitor, not both.")
     if not user and (visitor or history):
         user = [""]
     blocks = recommender.recommend_all(

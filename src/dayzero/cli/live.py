@@ -8,8 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import dayzero as dz
-from dayzero.base.files import check_writable
-from dayzero.cli.commands import show_report
+from dayzero.cli.commands import check_page, show_report
 from dayzero.cli.options import (
     STORE_HELP,
     AsJson,
@@ -22,9 +21,10 @@ from dayzero.cli.options import (
     Slices,
     Store,
     TempDir,
+    UsualStore,
     with_data_options,
 )
-from dayzero.errors import InputError, import_extra
+from dayzero.errors import InputError
 
 _SHORTEST_KEY = 16
 _SERVE_STORE_HELP = f"{STORE_HELP} Default: the one beside the model that it belongs with, or else MODEL.db."
@@ -53,16 +53,14 @@ def compare(
     temp_dir: TempDir = None,
 ) -> None:
     """Replay saved models on the events that none of them has learned."""
-    check_writable(html, inputs=[*models, events, store, items, users])
-    if html:
-        import_extra("matplotlib", "plot")
+    check_page(html, inputs=[*models, events, store, items, users])
     report = dz.compare(models, events=events, store=store, items=items, users=users, temp_dir=temp_dir)
     show_report(report, html, slices, as_json)
 
 
 def retrain(
     model: Model,
-    store: Annotated[str, Option(metavar="FILE_OR_URL", envvar="DAYZERO_STORE", help=STORE_HELP)],
+    store: UsualStore,
     events: Annotated[str | None, Argument(help="The history, if the store lacks it.")] = None,
     items: Annotated[str | None, Option(metavar="FILE", help="The items, if the store lacks them.")] = None,
     users: Annotated[str | None, Option(metavar="FILE", help="The users, if the store lacks them.")] = None,
@@ -96,8 +94,12 @@ def serve(
     """Serve a model over HTTP, with a durable log. Replace the model file to swap in a new one."""
     from dayzero.server.serving import serve
 
-    settings = {"label_window": label_window, "expire_after": expire_after, "snapshot_every": snapshot_every}
-    settings |= {"idle_after": idle_after}
+    settings = {
+        "label_window": label_window,
+        "expire_after": expire_after,
+        "idle_after": idle_after,
+        "snapshot_every": snapshot_every,
+    }
     serve(model, store or None, host, port, _api_key(api_key_file), settings, retrain_every)
 
 

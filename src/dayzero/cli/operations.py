@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import dayzero as dz
 from dayzero.base.files import check_writable, replacing
-from dayzero.cli.options import STORE_HELP, AsJson
+from dayzero.cli.options import STORE_HELP, AsJson, UsualStore
 from dayzero.cli.printing import console
 
 Store = Annotated[str, Argument(envvar="DAYZERO_STORE", help=STORE_HELP)]
@@ -23,7 +23,7 @@ def backup(store: Store, output: Annotated[str, Option("--output", "-o", metavar
 
 def restore(
     file: Annotated[Path, Argument(help="A file from `dayzero backup`.")],
-    store: Annotated[str, Option(metavar="FILE_OR_URL", envvar="DAYZERO_STORE", help=STORE_HELP)],
+    store: UsualStore,
 ) -> None:
     """Make a new store from a backup. It never replaces one."""
     dz.restore(file, store=store)

@@ -17,6 +17,7 @@ _LOG_HELP = "The log: user, item, time, and perhaps label, rating or type. A fil
 Log = Annotated[str, Argument(help=_LOG_HELP)]
 Events = Annotated[str | None, Argument(help=f"{_LOG_HELP} Optional with --store.")]
 Store = Annotated[str | None, Option(metavar="FILE_OR_URL", help=f"Read a store's log too. {STORE_HELP}")]
+UsualStore = Annotated[str, Option(metavar="FILE_OR_URL", envvar="DAYZERO_STORE", help=STORE_HELP)]
 Model = Annotated[Path, Argument(help="A model file from `dayzero fit`.")]
 NewItems = Annotated[str | None, Option(metavar="FILE", help="Items to add first.")]
 NewUsers = Annotated[str | None, Option(metavar="FILE", help="Users' features to add first.")]

@@ -23,15 +23,18 @@ def refuse_codes(events: Events, options: DataOptions) -> None:
     table = events.rows.lazy().group_by("value").len().sort("value").collect()
     if len(table) < _FEWEST_LEVELS:
         return
-    levels, counts = table["value"].to_numpy(), table["len"].to_numpy().astype(np.int64)
+    levels = table["value"].to_numpy()
+    counts = table["len"].to_numpy().astype(np.int64)
     column = events.understood["rating"]
     affirmed = _named_values(options, column)
     if _lowest_is_code(levels, counts) and levels[0] not in affirmed:
-        end, inside, others = 0, ">", levels[1:]
+        end = 0
     elif _stands_apart(levels[::-1]) and levels[-1] not in affirmed:
-        end, inside, others = -1, "<", levels[:-1]
+        end = -1
     else:
         return
+    others = np.delete(levels, end)
+    inside = "<" if end else ">"
     code = f"{levels[end]:g}"
     raise InputError(
         f'{events.name}: {column} {code} looks like a code for "not rated". It fills {counts[end]:,} of '
