@@ -10,6 +10,7 @@ from dayzero.base.arrays import Arrays, prefixed, under
 from dayzero.base.log import Tokens
 from dayzero.base.settings import Settings, microseconds
 from dayzero.bundle import ModelBundle
+from dayzero.bundle.learned import LearnedEvents
 from dayzero.catalogue.catalogue import Catalogue
 from dayzero.data import spool
 from dayzero.data.dataset import Dataset
@@ -23,6 +24,7 @@ from dayzero.models.inputs import LogSize, TrainingInputs, Vocabularies
 from dayzero.models.interface import Model
 from dayzero.models.specs import ModelSpec, find_spec
 from dayzero.runtime.job import Job
+from dayzero.runtime.memory import release_freed
 from dayzero.runtime.temporary import TempFolder
 from dayzero.training import selection
 from dayzero.training.entity_index import EntityIndex
@@ -93,8 +95,18 @@ class PreparedData:
         """A `final` model is for keeping, so it notes which events it has learned."""
         spec = find_spec(self._kind, model)
         chosen = spec.checked_settings(settings)
-        fitted = spec.fit(chosen, self.inputs(), job)
-        return self._bundle(spec, chosen, fitted, final)
+        trained = self._log.events.rows
+        folded = self._folded_afterwards
+        # Events that are folded afterwards get their rows from the bundle. Without any, this need not wait for it.
+        learned = LearnedEvents.of(spool.parts(trained)) if final and not folded else None
+        bundle = self._bundle(spec, chosen, spec.fit(chosen, self.inputs(), job))
+        if learned:
+            bundle.learned = learned
+        elif final:
+            bundle.note_learned(trained, folded)
+        bundle.note_origin(self._origin)
+        release_freed()
+        return bundle
 
     def inputs(self) -> TrainingInputs:
         log = self._log
@@ -125,19 +137,18 @@ class PreparedData:
         _, tables = self._tables.load()
         return fingerprint(choices, tuple(tables[name] for name in sorted(tables)), self._log.parts())
 
-    def _bundle(self, spec: ModelSpec, settings: Settings, model: Model, final: bool) -> ModelBundle:
+    def _bundle(self, spec: ModelSpec, settings: Settings, model: Model) -> ModelBundle:
         events = self._log.events
+        release_freed()
         # Packed features do not say which device their text encoder is on.
         catalogue = replace(Catalogue.unpack(*self._catalogue.load()), options=self._options, features=self._features)
+        release_freed()
         summary = {"model": spec.name, **self.summary, "settings": settings.model_dump(mode="json", exclude_unset=True)}
         bundle = ModelBundle(events.task, spec, model, catalogue, self._newest, summary, self._present)
         for role, untrained in self._untrained.items():
             bundle.add(role, *untrained, self._present)
         if self._folded_afterwards:
             bundle.update(self._folded_afterwards.in_order())
-        if final:
-            bundle.note_learned(events.rows, self._folded_afterwards)
-        bundle.note_origin(self._origin)
         return bundle
 
     def _first_catalogue(
