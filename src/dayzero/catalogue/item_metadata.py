@@ -18,6 +18,7 @@ from dayzero.base.arrays import (
     under,
     unpack_texts,
 )
+from dayzero.base.cold import COLD_BELOW
 from dayzero.base.kernels import kernel
 from dayzero.base.log import Log
 from dayzero.base.units import DAY, NEVER
@@ -28,8 +29,6 @@ from dayzero.data.features import Features
 from dayzero.data.roles import plain
 from dayzero.data.times import clock
 
-COLD_BELOW = 5
-"""An item with fewer events than this is cold: it may be explored, and it counts in the figures for new items."""
 _TITLE_LENGTH = 120
 _STALE_AFTER = 7 * DAY
 

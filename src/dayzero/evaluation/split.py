@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from dayzero.base.arrays import Array
 from dayzero.base.tasks import TASKS
 from dayzero.data import funnel, spool, timeless
 from dayzero.data.dataset import Dataset, consistent
+from dayzero.data.entities import Entities
 from dayzero.data.events import Events, read_events, read_pairs
 from dayzero.data.streaming import read_in_parts
 from dayzero.data.tables import Source, Table
@@ -40,6 +42,14 @@ class Split:
         if self.later and self.known.kind == "actions":
             return self.later.filter(pl.col("value") == 1)
         return self.later
+
+    def without_features(self) -> "Split":
+        """Only fitting reads the features of users and items, and they may be large."""
+
+        def bare(entities: Entities) -> Entities:
+            return replace(entities, features=replace(entities.features, frame=pl.DataFrame()))
+
+        return replace(self, known=replace(self.known, items=bare(self.known.items), users=bare(self.known.users)))
 
 
 def split(data: Dataset, test_from: Moment | None, test: Source | None, temp: TempFolder | None = None) -> Split:
@@ -82,7 +92,7 @@ def _default_cut(events: Events) -> int:
 def at_time(data: Dataset, cut: int) -> Split:
     events = data.events
     when = as_datetime(cut)
-    known = data.known_before(cut)
+    known = before_test(data, cut)
     test = events.filter(pl.col("time") >= cut)
     if not (known.events and test):
         side = "from then on" if known.events else "known before then"
@@ -90,9 +100,6 @@ def at_time(data: Dataset, cut: int) -> Split:
 
     before = f"before {when}" if events.has_times else "before the test"
     known = replace(known, events=replace(known.events, name=f"{events.name} {before}"))
-    # An item that a store has deleted since may have been on offer during the test.
-    known = replace(known, origin=replace(data.origin.detached(), removed=[]))
-    later = _joined(events, data.skips).filter(pl.col("known_at") >= cut).in_order()
     protocol = (
         f"Fitted on {len(known.events):,} events known {before}. "
         f"The {len(test):,} later ones were replayed: each was scored before it was learned."
@@ -104,22 +111,39 @@ def at_time(data: Dataset, cut: int) -> Split:
     if settled_until is not None and (settled := test.filter(pl.col("time") <= settled_until)):
         protocol += f" The last {len(test) - len(settled):,} are not in the figures, as their likes may yet come."
         test = settled
-    return Split(known, test, later, protocol)
+    return Split(known, test, known_between(data, cut - 1), protocol)
 
 
-def measured_rows(whole: Split) -> tuple[Split, Array | slice]:
-    """The split with the test rows that metrics are computed on, and their positions.
+def before_test(data: Dataset, cut: int) -> Dataset:
+    """What to fit on. An item that a store has deleted since may have been on offer during the test, so it stays."""
+    return replace(data.known_before(cut), origin=replace(data.origin.detached(), removed=[]))
 
-    Of a huge test, they are the rows of some users.
-    """
+
+def known_between(data: Dataset, after: int, before: int | None = None) -> Events:
+    """The events and skips that became known strictly between two moments, in the order of folding."""
+    is_between = pl.col("known_at") > after
+    if before is not None:
+        is_between &= pl.col("known_at") < before
+    return data.with_skips().filter(is_between).in_order()
+
+
+class MeasuredRows(NamedTuple):
+    split: Split
+    """With only the test rows that metrics are computed on."""
+    positions: Array | slice
+    """Of those among all the test rows."""
+
+
+def measured_rows(whole: Split) -> MeasuredRows:
+    """Of a huge test, they are the rows of some users."""
     one_in = math.ceil(len(whole.test) / MOST_MEASURED)
     if one_in == 1:
-        return whole, slice(None)
+        return MeasuredRows(whole, slice(None))
     numbered = whole.test.rows.with_row_index("index").lazy()
     sample = numbered.filter(some_users(whole.test, one_in)).collect()
     test = replace(whole.test, rows=sample.drop("index"))
     protocol = f"{whole.protocol} The figures are for the {len(test):,} rows of one user in {one_in}."
-    return replace(whole, test=test, protocol=protocol), sample["index"].to_numpy()
+    return MeasuredRows(replace(whole, test=test, protocol=protocol), sample["index"].to_numpy())
 
 
 def some_users(events: Events, one_in: int) -> pl.Expr:
