@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import polars as pl
 import psutil
@@ -105,3 +106,36 @@ def test_what_workers_cannot_do_is_refused(feed, ratings, fitted):
         dz.fit("never read", workers=2, ray_address=f"127.0.0.1:{deaf.getsockname()[1]}")
     with pytest.raises(dz.InputError, match="not a category"):
         next(fitted().recommend_all(workers=2, where={"colour": "red"}))
+
+
+def test_an_address_that_is_not_this_machines_cluster_is_refused_at_once(ray, monkeypatch):
+    head = ray.get_runtime_context().gcs_address
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    with socket.create_server(("127.0.0.1", 0)) as not_ray, pytest.raises(dz.ClusterError, match=head):
+        dz.fit("never read", workers=2, ray_address=f"127.0.0.1:{not_ray.getsockname()[1]}")
+
+    monkeypatch.setattr(ray._private.services, "_find_address_from_flag", lambda flag: set())
+    for address in (head, "auto"):
+        with pytest.raises(dz.ClusterError, match="needs a Ray node on this machine"):
+            dz.fit("never read", workers=2, ray_address=address)
+
+
+def test_a_cluster_at_localhost_may_know_its_node_by_another_address(ray, monkeypatch):
+    asked = {}
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda address, **options: asked.update(options, address=address))
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    with TempFolder() as temp, cluster.cluster(2, "localhost:6379", temp):
+        assert asked["address"] == "localhost:6379"
+        assert "_node_ip_address" not in asked
+
+
+@pytest.mark.parametrize(("named", "used"), [({}, "eth1"), ({"GLOO_SOCKET_IFNAME": "ib0"}, "ib0")])
+def test_gloo_uses_the_nodes_interface_unless_one_is_named(ray, monkeypatch, named, used):
+    addresses = {"lo": "127.0.0.1", "eth0": "192.0.2.1", "eth1": "198.51.100.1"}
+    interfaces = {name: [SimpleNamespace(address=address)] for name, address in addresses.items()}
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: interfaces)
+    monkeypatch.setattr(ray.util, "get_node_ip_address", lambda: addresses["eth1"])
+    monkeypatch.setattr(os, "environ", dict(named))
+    cluster.use_node_interface()
+    assert os.environ["GLOO_SOCKET_IFNAME"] == used

@@ -33,16 +33,44 @@ def check_cluster(workers: int | None, address: str | None) -> int:
     """Refuse now what would fail after the work. Ray itself tries a wrong address for many minutes."""
     if not isinstance(workers, int) or not 0 < workers <= _MOST_WORKERS:
         raise InputError(f"Give --workers a number from 1 to {_MOST_WORKERS:,}.")
-    import_extra("ray", "ray")
-    if address and address != "auto":
-        host, _, port = address.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
-            raise InputError(f'--ray-address "{address}" is not HOST:PORT or auto.')
-        try:
-            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-        except OSError as error:
-            raise ClusterError(f"Ray cannot be reached at {address}: {error.strerror or error}.") from None
+    ray = import_extra("ray", "ray")
+    port = _open_port(address) if address and address != "auto" else None
+    if address and not ray.is_initialized():
+        _check_own_node(ray, address, port)
     return workers
+
+
+def _open_port(address: str) -> int:
+    """The address's port, if something listens there."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16) or "/" in host:
+        raise InputError(f'--ray-address "{address}" is not HOST:PORT or auto.')
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise ClusterError(
+            f"Ray cannot be reached at {address}: {error.strerror or error}. "
+            "Give the address that `ray start --head` printed."
+        ) from None
+    return int(port)
+
+
+def _check_own_node(ray: Any, address: str, port: int | None) -> None:
+    """A program joins through a node on its own machine. A head has many names, so only ports are compared."""
+    find_heads = ray._private.services.find_gcs_addresses
+    find_heads.cache_clear()
+    heads = sorted(find_heads())
+    if not heads:
+        head = address if port else "HOST:PORT"
+        raise ClusterError(
+            f"--ray-address {address} needs a Ray node on this machine, and none is running. "
+            f"Run this on one of the cluster's machines, or join it first: ray start --address {head} --num-cpus 0"
+        )
+    if port and not any(head.endswith(f":{port}") for head in heads):
+        raise ClusterError(
+            f"This machine's Ray node belongs to the cluster at {' or '.join(heads)}, not to one at {address}. "
+            "Give that as --ray-address, or join the other with `ray start --address`."
+        )
 
 
 @contextlib.contextmanager
@@ -56,7 +84,12 @@ def cluster(workers: int, address: str | None, temp: TempFolder) -> Iterator[Any
                 folder = temp.new_path()
                 if len(os.fsencode(folder)) > _LONGEST_FOLDER:
                     folder = stack.enter_context(TempFolder("/tmp")).new_path()
-                options = {"num_cpus": workers, "include_dashboard": False, "_temp_dir": str(folder)}
+                options = {
+                    "num_cpus": workers,
+                    "include_dashboard": False,
+                    "_temp_dir": str(folder),
+                    "_node_ip_address": "127.0.0.1",
+                }
             stack.callback(ray.shutdown)
             _connect(ray, address, options)
         yield ray
@@ -68,7 +101,6 @@ def _connect(ray: Any, address: str | None, options: dict[str, Any]) -> None:
     was_enabled = constants.ENABLE_RAY_CLUSTER  # read from the environment once, at import
     if is_local:
         constants.ENABLE_RAY_CLUSTER = False
-        options = options | {"_node_ip_address": "127.0.0.1"}
     try:
         with _environment(_LOCAL_SETTINGS if is_local else {}):
             ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)
@@ -77,6 +109,19 @@ def _connect(ray: Any, address: str | None, options: dict[str, Any]) -> None:
         raise ClusterError(f"Ray cannot be {attempt}: {error}") from None
     finally:
         constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+def use_node_interface() -> None:
+    """In a worker, point Gloo at the network that Ray uses, unless the user has named one.
+
+    Gloo would listen where the host's name resolves, and on Debian and Ubuntu that is loopback.
+    """
+    ray = import_extra("ray", "ray")
+    psutil = import_extra("psutil", "ray")  # Ray brings its own copy
+    node = ray.util.get_node_ip_address()
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(each.address == node for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 @contextlib.contextmanager

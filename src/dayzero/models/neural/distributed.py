@@ -11,7 +11,7 @@ import numpy as np
 from dayzero.errors import ClusterError, TrainingError
 from dayzero.models.neural.problem import OpenProblem, Trained
 from dayzero.runtime import checkpoints
-from dayzero.runtime.cluster import RESTARTS, cluster
+from dayzero.runtime.cluster import RESTARTS, cluster, use_node_interface
 from dayzero.runtime.job import Job
 
 _OUTCOME = "outcome.json"
@@ -92,6 +92,7 @@ def _meet(folder: Path, device: str, rank: int, workers: int) -> None:
     import torch.distributed
     from ray.train.collective import broadcast_from_rank_zero
 
+    use_node_interface()
     meeting = folder / broadcast_from_rank_zero(f"meeting-{secrets.token_hex(8)}")
     store = torch.distributed.FileStore(str(meeting), workers)  # type: ignore[attr-defined]
     backend = "nccl" if device == "cuda" else "gloo"
