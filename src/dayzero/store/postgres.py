@@ -10,11 +10,20 @@ from dayzero.store.database import WAIT_SECONDS, Database
 IDLE_SECONDS = 8
 """The server ends a transaction whose client is silent this long, so a frozen replica cannot keep the write lock."""
 
-_DEFAULTS = {"connect_timeout": 3, "tcp_user_timeout": WAIT_SECONDS * 1000, "keepalives_idle": WAIT_SECONDS}
+# While one end only waits to read, TCP notices a dead link at a keepalive probe, and by default those are 75 s apart.
+_DEFAULTS = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": WAIT_SECONDS * 1000,
+    "keepalives_idle": WAIT_SECONDS // 2,
+    "keepalives_interval": 1,
+}
 _BEGIN = """
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL lock_timeout = {wait:.0f};
 SET LOCAL idle_in_transaction_session_timeout = {idle:.0f};
+SET LOCAL tcp_user_timeout = {idle:.0f};  -- a session whose link is cut in the middle of a message is not idle
+SET LOCAL tcp_keepalives_idle = 1;
+SET LOCAL tcp_keepalives_interval = 1;
 SET LOCAL synchronous_commit = on;
 SET LOCAL enable_seqscan = off;  -- every hot query has an index, which stale statistics must not rule out
 SET LOCAL jit = off;

@@ -15,6 +15,7 @@ import pytest
 
 import dayzero as dz
 from dayzero.store import postgres as postgres_module
+from dayzero.store.database import WAIT_SECONDS
 from dayzero.store.log import Store
 from tests.live.servers import wait_for
 from tests.live.store.support import like, log_of, postgres_only, sql
@@ -94,6 +95,19 @@ def test_a_frozen_replica_loses_the_write_lock(replica, store, monkeypatch):
         assert rec.observe(like("x", "a1")) == 1
         with pytest.raises(dz.StoreError):
             transaction.close()
+
+
+def test_both_ends_of_a_write_give_up_on_a_dead_link_in_seconds(replica, store):
+    """Cutting a link needs root, so `benchmarks.hosts.replicas` does that. Here the sockets are asked."""
+    replica()
+    with Store(store) as opened, opened.writing() as database:
+        server = dict(database.query("SELECT name, current_setting(name)::int FROM pg_settings WHERE name ~ '^tcp_'"))
+        with socket.socket(fileno=os.dup(database._connection.fileno())) as client:
+            options = (socket.TCP_USER_TIMEOUT, socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL)
+            timeout, idle, interval = (client.getsockopt(socket.IPPROTO_TCP, option) for option in options)
+    assert idle + interval <= timeout / 1000 <= WAIT_SECONDS
+    first_verdict = server["tcp_keepalives_idle"] + server["tcp_keepalives_interval"]
+    assert first_verdict <= server["tcp_user_timeout"] / 1000 < WAIT_SECONDS  # so other writers outwait it
 
 
 def test_a_server_needs_no_right_to_create_and_a_fit_only_reads(store, feed, model, refit):
