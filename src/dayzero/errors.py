@@ -12,6 +12,13 @@ class InputError(DayzeroError, ValueError):
     """A table, setting or argument that cannot be used."""
 
 
+class GpuError(InputError):
+    """The GPU that was insisted on cannot do the work. The one argument says why."""
+
+    def __str__(self) -> str:
+        return f"--device cuda: {self.args[0]}. Use --device cpu or auto."
+
+
 class ModelFileError(DayzeroError):
     """A model file that is cut off, altered, foreign or from a newer release."""
 

@@ -92,6 +92,7 @@ def test_a_device_that_cannot_be_used_is_refused_before_reading(ratings, monkeyp
         with pytest.raises(dz.InputError, match=message):
             dz.fit("no such file", device=name)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "_GPU", devices.CPU)
     with pytest.raises(dz.InputError, match="for the engagement networks"):
         dz.fit(ratings, device="cuda")
 

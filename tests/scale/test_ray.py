@@ -1,6 +1,7 @@
 """Training and recommending on a real Ray cluster on this machine."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -16,6 +17,7 @@ import requests
 from polars.testing import assert_frame_equal
 
 import dayzero as dz
+from dayzero.errors import GpuError
 from dayzero.runtime import checkpoints, cluster
 from dayzero.runtime.temporary import TempFolder
 
@@ -139,3 +141,25 @@ def test_gloo_uses_the_nodes_interface_unless_one_is_named(ray, monkeypatch, nam
     monkeypatch.setattr(os, "environ", dict(named))
     cluster.use_node_interface()
     assert os.environ["GLOO_SOCKET_IFNAME"] == used
+
+
+def test_workers_leave_failing_gpus_together_unless_cuda_is_insisted_on(ray, feed, monkeypatch, caplog):
+    from ray.train import WorkerGroupError
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    class OnCpusError(Exception):
+        pass
+
+    def fit(trainer):
+        if not trainer.scaling_config.use_gpu:
+            raise OnCpusError(trainer.train_loop_config["device"])
+        failure = pickle.loads(pickle.dumps(GpuError("CUDA out of memory")))
+        raise WorkerGroupError("", {0: RuntimeError("a peer has gone"), 1: failure})
+
+    monkeypatch.setattr(ray, "cluster_resources", lambda: {"GPU": 2})
+    monkeypatch.setattr(DataParallelTrainer, "fit", fit)
+    with pytest.raises(OnCpusError, match="cpu"):
+        dz.fit(feed.events, workers=2)
+    assert "CUDA out of memory. Training goes on with the CPUs." in caplog.text
+    with pytest.raises(dz.InputError, match=r"^--device cuda: CUDA out of memory\. Use"):
+        dz.fit(feed.events, workers=2, device="cuda")

@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -29,7 +30,7 @@ class TextEncoder:
         revision = _digest(Path(name)) if Path(name).is_dir() else _latest_commit(name)
         return cls(name, revision, device)
 
-    def load(self) -> Any:
+    def load(self) -> "LoadedModel":
         return load_model(self.name, self.revision, self.device)
 
     def encode(self, text: pl.Series) -> pl.Series:
@@ -37,26 +38,48 @@ class TextEncoder:
         distinct = text.filter(text != "").unique().sort()
         if distinct.is_empty():
             return pl.repeat(None, len(text), dtype=pl.List(pl.Float32), eager=True)
-        model = self.load()
-        found = model.encode(distinct.to_list(), normalize_embeddings=True, show_progress_bar=False)
+        found = self.load().encode(distinct.to_list())
         known = pl.DataFrame({"text": distinct, "vector": pl.Series(found).arr.to_list()})
         joined = text.to_frame("text").join(known, on="text", how="left", maintain_order="left")
         return joined["vector"]
 
 
-@functools.lru_cache(maxsize=2)
-def load_model(name: str, revision: str | None, device: str) -> Any:
-    library = import_extra("sentence_transformers", "text")
-    from dayzero.runtime.devices import chosen_device
+class LoadedModel:
+    """An encoder's weights on a device. If they have to leave a GPU, they stay on the CPU."""
 
+    def __init__(self, read: Callable[[str], Any], device: str) -> None:
+        self._read = functools.lru_cache(maxsize=1)(read)
+        self._device = device
+        self._run(lambda model: None)
+
+    def encode(self, texts: list[str]) -> Any:
+        return self._run(lambda model: model.encode(texts, normalize_embeddings=True, show_progress_bar=False))
+
+    def _run(self, work: Callable[[Any], Any]) -> Any:
+        from dayzero.runtime.devices import CPU, on_device
+
+        def run_on(device: Any) -> Any:
+            if device == CPU:
+                self._device = "cpu"
+            return work(self._read(str(device)))  # read again, as a card that has failed may not give them back
+
+        return on_device(self._device, "The text encoder", run_on)
+
+
+@functools.lru_cache(maxsize=2)
+def load_model(name: str, revision: str | None, device: str) -> LoadedModel:
+    return LoadedModel(functools.partial(_read_model, name, revision), device)
+
+
+def _read_model(name: str, revision: str | None, device: str) -> Any:
+    library = import_extra("sentence_transformers", "text")
     is_folder = Path(name).is_dir()
     if is_folder and revision not in (None, _digest(Path(name))):
         raise InputError(
             f'--text-encoder "{name}" holds other weights than this model was fitted with. Restore them, or fit again.'
         )
-    where = str(chosen_device(device))
     try:
-        return library.SentenceTransformer(name, revision=None if is_folder else revision, device=where)
+        return library.SentenceTransformer(name, revision=None if is_folder else revision, device=device)
     except (OSError, ValueError) as error:
         raise _unloadable(name, error) from None
 

@@ -88,6 +88,8 @@ def evaluate(
         parts = split(read_sources(events, items, users, store, data_options, temp), test_from, test, temp)
         asked = [models] if isinstance(models, str) else list(models)
         by_model = _settings_by_model(parts.known.kind, asked, settings)
+        for name in set(asked).difference(specs.baselines(parts.known.kind)):
+            specs.find_spec(parts.known.kind, name).check_job(job)
         return _compare(parts, by_model, validate_from, job, predictions)
 
 

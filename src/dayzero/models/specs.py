@@ -56,7 +56,10 @@ class ModelSpec:
     def check_job(self, job: Job) -> None:
         if (job.workers or job.device == "cuda") and not self.is_network:
             networks = ", ".join(dict.fromkeys(spec.name for spec in SPECS if spec.is_network))
-            raise InputError(f"--workers and --device cuda are for the engagement networks: {networks}.")
+            raise InputError(
+                f"--workers and --device cuda are for the engagement networks: {networks}. "
+                f'The {self.family} model "{self.name}" trains on the CPU of one machine.'
+            )
 
 
 def _call(function: str, *arguments: Any) -> Model:

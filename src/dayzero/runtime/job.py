@@ -27,6 +27,6 @@ class Job:
         if self.workers is not None or self.ray_address is not None:
             check_cluster(self.workers, self.ray_address)
         elif self.device == "cuda":  # before the work, not after it
-            from dayzero.runtime.devices import chosen_device
+            from dayzero.runtime.devices import check_gpu
 
-            chosen_device(self.device)
+            check_gpu()

@@ -2,10 +2,13 @@
 
 import math
 from dataclasses import asdict, dataclass, field
+from functools import partial
+
+import torch
 
 from dayzero.models.neural.problem import OpenProblem, Trained, Worker
 from dayzero.models.neural.trainer import Trainer
-from dayzero.runtime.devices import chosen_device
+from dayzero.runtime.devices import chosen_device, on_device
 from dayzero.runtime.job import Job
 
 _FEWEST_STEPS_PER_CHECK = 60
@@ -16,8 +19,15 @@ _STAGE = "training"
 
 
 def train(open_problem: OpenProblem, job: Job, rank: int = 0) -> Trained:
-    """Train in this process. With workers, each calls this with its own rank."""
-    loop = TrainingLoop(open_problem, job, rank)
+    """Train in this process. With workers, each calls this with its own rank.
+
+    A CPU that takes over from a GPU starts at the last checkpoint, as a step that failed may have been half applied.
+    """
+    return on_device(job.device, "Training", partial(_train_on, open_problem, job, rank))
+
+
+def _train_on(open_problem: OpenProblem, job: Job, rank: int, device: torch.device) -> Trained:
+    loop = TrainingLoop(open_problem, job, rank, device)
     loop.until_no_better()
     loop.close()
     return Trained(loop.trainer.weights(), loop.stopping.losses)
@@ -42,8 +52,8 @@ class EarlyStopping:
 class TrainingLoop:
     """A trainer, its batches, and how far it has come. It starts from the job's checkpoint, if there is one."""
 
-    def __init__(self, open_problem: OpenProblem, job: Job, rank: int = 0) -> None:
-        worker = Worker(chosen_device(job.device), rank, job.workers or 1)
+    def __init__(self, open_problem: OpenProblem, job: Job, rank: int = 0, device: torch.device | None = None) -> None:
+        worker = Worker(device or chosen_device(job.device), rank, job.workers or 1)
         problem = open_problem(worker)
         self.batches = problem.batches
         self._settings = problem.settings
