@@ -20,6 +20,7 @@ import dayzero as dz
 from dayzero.errors import GpuError
 from dayzero.runtime import checkpoints, cluster
 from dayzero.runtime.temporary import TempFolder
+from tests.live.servers import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +55,15 @@ def test_the_local_cluster_keeps_to_this_machine(ray, monkeypatch):
 
 def test_local_workers_have_the_priority_of_the_program(ray):
     assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
+
+
+def test_rays_notices_stay_out_of_a_table_on_standard_output(ray, capsys):
+    def printed():
+        ray._private.utils.publish_error_to_driver("test", "A node died.", ray._private.worker.global_worker.gcs_client)
+        captured = capsys.readouterr()
+        return captured if "A node died." in captured.out + captured.err else None
+
+    assert not wait_for(printed).out
 
 
 def test_two_workers_learn_as_one_process_does_though_one_dies(ray, planted, tmp_path, monkeypatch):

@@ -90,6 +90,7 @@ def cluster(workers: int, address: str | None, temp: TempFolder) -> Iterator[Any
                     "_temp_dir": str(folder),
                     "_node_ip_address": "127.0.0.1",
                 }
+            stack.enter_context(_notices_on_stderr(ray))
             stack.callback(ray.shutdown)
             _connect(ray, address, options)
         yield ray
@@ -109,6 +110,18 @@ def _connect(ray: Any, address: str | None, options: dict[str, Any]) -> None:
         raise ClusterError(f"Ray cannot be {attempt}: {error}") from None
     finally:
         constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+@contextlib.contextmanager
+def _notices_on_stderr(ray: Any) -> Iterator[None]:
+    """Ray reports a dead node or worker on standard output, where a table may be being written, and has no setting."""
+    worker = ray._private.worker
+    original = worker.print_to_stdstream
+    worker.print_to_stdstream = lambda notice, ignore_prefix: original(notice | {"is_err": True}, ignore_prefix)
+    try:
+        yield
+    finally:
+        worker.print_to_stdstream = original
 
 
 def use_node_interface() -> None:
