@@ -59,7 +59,8 @@ def recommend_on_ray(
     with TempFolder() as temp, cluster(job.workers, job.address, temp) as ray:
         with unchanging:
             model = ray.put(bundle.pack())
-        replica = ray.remote(num_cpus=1, max_restarts=RESTARTS, max_task_retries=RESTARTS)(_BatchWorker)
+        # One lost host can use up several tries of a block, so only the restarts are limited.
+        replica = ray.remote(num_cpus=1, max_restarts=RESTARTS, max_task_retries=-1)(_BatchWorker)
         pool = ray.util.ActorPool([replica.remote() for _ in range(job.workers)])
         try:
             yield from pool.map(lambda worker, users: worker.recommend.remote([model], job, users), blocks)
