@@ -25,18 +25,24 @@ def impressions(root: Path, events: int) -> Path:
     return folder
 
 
-def netflix_shaped(root: Path) -> Path:
-    """The Netflix Prize's sizes, with heavy tails on both sides, sittings of about 6 ratings and planted factors."""
-    folder, random = root / "netflix-shaped", np.random.default_rng(0)
+def netflix_shaped(root: Path, one_in: int = 1) -> Path:
+    """The Netflix Prize's sizes, with heavy tails on both sides, sittings of about 6 ratings and planted factors.
+
+    It has one in so many of the users, and of the ratings.
+    """
+    size = NETFLIX_RATINGS // one_in
+    raters = NETFLIX_USERS // one_in
+    folder = root / f"netflix-shaped-{size}"
+    random = np.random.default_rng(0)
     if (folder / "done").exists():
         return folder / "ratings"
     (folder / "ratings").mkdir(parents=True, exist_ok=True)
-    activity = random.lognormal(0, 1.25, NETFLIX_USERS).clip(max=100)
-    counts = 1 + random.multinomial(NETFLIX_RATINGS - NETFLIX_USERS, activity / activity.sum())
+    activity = random.lognormal(0, 1.25, raters).clip(max=100)
+    counts = 1 + random.multinomial(size - raters, activity / activity.sum())
     fame = random.lognormal(0, 2.2, NETFLIX_ITEMS).clip(max=600).cumsum()
-    tastes, traits = random.normal(0, 0.45, (NETFLIX_USERS, 8)), random.normal(0, 0.45, (NETFLIX_ITEMS, 8))
+    tastes, traits = random.normal(0, 0.45, (raters, 8)), random.normal(0, 0.45, (NETFLIX_ITEMS, 8))
     tastes[:, 0] = traits[:, 1] = 1  # which makes the other side's column a bias
-    for number, users in enumerate(np.array_split(np.arange(NETFLIX_USERS), NETFLIX_RATINGS // FILE_ROWS)):
+    for number, users in enumerate(np.array_split(np.arange(raters), size // FILE_ROWS)):
         user, item = users.repeat(counts[users]), _distinct_items(counts[users], fame / fame[-1], random)
         sitting = np.cumsum((random.random(len(user)) < 1 / 6) | (np.diff(user, prepend=-1) > 0))
         day, mood = random.integers(NETFLIX_DAYS, size=sitting[-1] + 1), random.normal(0, 0.2, sitting[-1] + 1)

@@ -1,12 +1,14 @@
 """Training and recommending on a real Ray cluster on this machine."""
 
 import os
+import pickle
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import polars as pl
 import psutil
@@ -15,8 +17,10 @@ import requests
 from polars.testing import assert_frame_equal
 
 import dayzero as dz
+from dayzero.errors import GpuError
 from dayzero.runtime import checkpoints, cluster
 from dayzero.runtime.temporary import TempFolder
+from tests.live.servers import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +55,15 @@ def test_the_local_cluster_keeps_to_this_machine(ray, monkeypatch):
 
 def test_local_workers_have_the_priority_of_the_program(ray):
     assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
+
+
+def test_rays_notices_stay_out_of_a_table_on_standard_output(ray, capsys):
+    def printed():
+        ray._private.utils.publish_error_to_driver("test", "A node died.", ray._private.worker.global_worker.gcs_client)
+        captured = capsys.readouterr()
+        return captured if "A node died." in captured.out + captured.err else None
+
+    assert not wait_for(printed).out
 
 
 def test_two_workers_learn_as_one_process_does_though_one_dies(ray, planted, tmp_path, monkeypatch):
@@ -105,3 +118,58 @@ def test_what_workers_cannot_do_is_refused(feed, ratings, fitted):
         dz.fit("never read", workers=2, ray_address=f"127.0.0.1:{deaf.getsockname()[1]}")
     with pytest.raises(dz.InputError, match="not a category"):
         next(fitted().recommend_all(workers=2, where={"colour": "red"}))
+
+
+def test_an_address_that_is_not_this_machines_cluster_is_refused_at_once(ray, monkeypatch):
+    head = ray.get_runtime_context().gcs_address
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    with socket.create_server(("127.0.0.1", 0)) as not_ray, pytest.raises(dz.ClusterError, match=head):
+        dz.fit("never read", workers=2, ray_address=f"127.0.0.1:{not_ray.getsockname()[1]}")
+
+    monkeypatch.setattr(ray._private.services, "_find_address_from_flag", lambda flag: set())
+    for address in (head, "auto"):
+        with pytest.raises(dz.ClusterError, match="needs a Ray node on this machine"):
+            dz.fit("never read", workers=2, ray_address=address)
+
+
+def test_a_cluster_at_localhost_may_know_its_node_by_another_address(ray, monkeypatch):
+    asked = {}
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda address, **options: asked.update(options, address=address))
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    with TempFolder() as temp, cluster.cluster(2, "localhost:6379", temp):
+        assert asked["address"] == "localhost:6379"
+        assert "_node_ip_address" not in asked
+
+
+@pytest.mark.parametrize(("named", "used"), [({}, "eth1"), ({"GLOO_SOCKET_IFNAME": "ib0"}, "ib0")])
+def test_gloo_uses_the_nodes_interface_unless_one_is_named(ray, monkeypatch, named, used):
+    addresses = {"lo": "127.0.0.1", "eth0": "192.0.2.1", "eth1": "198.51.100.1"}
+    interfaces = {name: [SimpleNamespace(address=address)] for name, address in addresses.items()}
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: interfaces)
+    monkeypatch.setattr(ray.util, "get_node_ip_address", lambda: addresses["eth1"])
+    monkeypatch.setattr(os, "environ", dict(named))
+    cluster.use_node_interface()
+    assert os.environ["GLOO_SOCKET_IFNAME"] == used
+
+
+def test_workers_leave_failing_gpus_together_unless_cuda_is_insisted_on(ray, feed, monkeypatch, caplog):
+    from ray.train import WorkerGroupError
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    class OnCpusError(Exception):
+        pass
+
+    def fit(trainer):
+        if not trainer.scaling_config.use_gpu:
+            raise OnCpusError(trainer.train_loop_config["device"])
+        failure = pickle.loads(pickle.dumps(GpuError("CUDA out of memory")))
+        raise WorkerGroupError("", {0: RuntimeError("a peer has gone"), 1: failure})
+
+    monkeypatch.setattr(ray, "cluster_resources", lambda: {"GPU": 2})
+    monkeypatch.setattr(DataParallelTrainer, "fit", fit)
+    with pytest.raises(OnCpusError, match="cpu"):
+        dz.fit(feed.events, workers=2)
+    assert "CUDA out of memory. Training goes on with the CPUs." in caplog.text
+    with pytest.raises(dz.InputError, match=r"^--device cuda: CUDA out of memory\. Use"):
+        dz.fit(feed.events, workers=2, device="cuda")
