@@ -36,7 +36,7 @@ print(entry(Argument(1)), sum(entry.stats.cache_hits.values()))
 def test_a_change_in_another_file_is_compiled_again(tmp_path):
     package = tmp_path / "dayzero"
     (package / "base").mkdir(parents=True)
-    for name in ("arrays.py", "kernels.py"):
+    for name in ("arrays.py", "compilers.py", "kernels.py"):
         shutil.copy(Path(dayzero.__file__).parent / "base" / name, package / "base")
     (package / "__init__.py").touch()
     (package / "entry.py").write_text(KERNEL)

@@ -16,12 +16,15 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
 
 from dayzero.base.arrays import Array
+from dayzero.base.compilers import KernelCompiler, StepCompiler
 
 logger = logging.getLogger(__name__)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Reordered sums let loops use SIMD. The flags that assume no NaN or infinity stay off.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+# Inlined, a kernel that another calls rounds the same whether it was compiled just now or loaded from the cache.
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True}
 CACHE_LINE = 64
 _MOST_PREFETCHED = 16 * CACHE_LINE
 
@@ -80,8 +83,7 @@ def _imported_files(path: Path) -> set[Path]:
 
 def kernel(function: _Function) -> _Function:
     """Compile with Numba: cached on disk, and run without the interpreter lock."""
-    # Inlined, a kernel that another calls rounds the same whether it was compiled just now or loaded from the cache.
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write, as in a read-only container: compile at each start
         compiled._cache = _SourceKeyedCache(function)  # type: ignore[attr-defined]
     return cast(_Function, compiled)
@@ -93,8 +95,7 @@ def step(function: _Function) -> _Function:
     Without Numba's runtime it counts no references, which would otherwise cost more than a small step's work.
     So a step must never return an array: its caller would free it once too often.
     """
-    compile_ = register_jitable(_nrt=False, fastmath=_FAST_MATH, error_model="numpy", forceinline=True)
-    return compile_(function)
+    return register_jitable(_nrt=False, pipeline_class=StepCompiler, **_OPTIONS)(function)
 
 
 def _prefetch(typing_context: Any, array: Any, row: Any, byte: Any) -> Any:
