@@ -136,6 +136,11 @@ def test_steps_are_joined_where_the_liked_items_have_no_view_rows(gap, most_view
     assert len(read(by_hand).events) == log.select("user", "item").n_unique()
 
 
+def test_rows_that_were_written_twice_are_no_funnel(feed):
+    once = feed.events.unique(["user", "item"], maintain_order=True)
+    assert not read(pl.concat([once, once.gather_every(10)])).options.funnel
+
+
 def test_repeated_impressions_stay_apart_even_if_no_user_ever_changes_their_mind(feed):
     steady = feed.events.with_columns(pl.first("label").over("user", "item"))
     assert len(read(steady).events) == len(steady)

@@ -25,6 +25,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 # Inlined, a kernel that another calls rounds the same whether it was compiled just now or loaded from the cache.
 _OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True}
+LANES = 8
 CACHE_LINE = 64
 _MOST_PREFETCHED = 16 * CACHE_LINE
 
@@ -126,3 +127,30 @@ def prefetch_row(array: Array, row: int) -> None:
     for byte in range(0, size, CACHE_LINE):
         prefetch(array, row, byte)
     prefetch(array, row, size - 1)
+
+
+def _add_scaled(typing_context: Any, total: Any, addend: Any, scale: Any) -> Any:
+    """In a kernel: `total += addend * scale` for `LANES` floats, in one instruction.
+
+    As a loop it would take one for each float, since the compiler cannot tell that the two do not overlap.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.FloatType(), LANES)
+        starts = [
+            context.make_array(kind)(context, builder, each).data
+            for kind, each in zip((total, addend), arguments, strict=False)
+        ]
+        target, source = (builder.bitcast(start, vector.as_pointer()) for start in starts)
+        factor = context.cast(builder, arguments[2], scale, numba.float32)
+        factors = vector(ir.Undefined)
+        for lane in range(LANES):
+            factors = builder.insert_element(factors, factor, cgutils.int32_t(lane))
+        product = builder.fmul(builder.load(source, align=4), factors)
+        builder.store(builder.fadd(builder.load(target, align=4), product), target, align=4)
+        return context.get_dummy_value()
+
+    return numba.void(total, addend, scale), generate
+
+
+add_scaled = cast(Callable[[Array, Array, float], None], intrinsic(_add_scaled))

@@ -1,6 +1,5 @@
 """Ids and the row numbers that stand for them inside the library."""
 
-import contextlib
 import heapq
 import itertools
 import operator
@@ -35,7 +34,7 @@ class Ids:
         return self._rows.get(name, 0)
 
     def find(self, names: Sequence[str]) -> Rows:
-        return np.fromiter(map(self._rows.get, names, itertools.repeat(0)), np.int32, len(names))
+        return _as_rows(map(self._rows.get, names, itertools.repeat(0)), len(names))
 
     def unknown(self, names: Iterable[str]) -> set[str]:
         return set(names).difference(self._rows)
@@ -43,9 +42,10 @@ class Ids:
     def match(self, ids: Iterable[object]) -> tuple[Sequence[str], Rows]:
         """Ids of any type as text, and their rows. Known ids given as text, the usual case, take the quick way."""
         if type(ids) is list and len(ids) > 1:
-            with contextlib.suppress(KeyError, TypeError):
-                rows = operator.itemgetter(*ids)(self._rows)
-                return ids, np.frombuffer(bytearray(struct.pack(f"{len(rows)}i", *rows)), np.int32)
+            try:
+                return ids, _as_rows(operator.itemgetter(*ids)(self._rows), len(ids))
+            except (KeyError, TypeError):
+                pass
         names = as_ids(ids)
         return names, self.find(names)
 
@@ -92,3 +92,10 @@ class Ids:
 
     def __deepcopy__(self, memo: object) -> Self:
         return type(self)(self.names[1:], self._free)
+
+
+def _as_rows(numbers: Iterable[int], count: int) -> Rows:
+    """Several times as quick as NumPy's own ways."""
+    rows = np.empty(count, np.int32)
+    struct.pack_into(f"{count}i", rows, 0, *numbers)
+    return rows

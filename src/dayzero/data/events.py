@@ -254,12 +254,11 @@ def _dated(frame: pl.DataFrame, table: Table, understood: dict[str, str], now: i
 
 def _refuse_future(table: Table, column: str, moments: pl.Series, latest: int) -> None:
     """One such row would make all else old, for every user."""
-    late = moments > latest
-    if late.any():
+    if (moments.max() or 0) > latest:  # type: ignore[operator]
         limit = as_datetime(latest)
         keep = rules.hint("--keep", f"{column}<{limit:%Y-%m-%dT%H:%M}")
         problem = f"is in the future: the latest allowed is {limit:%Y-%m-%d %H:%M} UTC."
-        table.refuse(column, late, f"{problem} Correct it, or fit with {keep}")
+        table.refuse(column, moments > latest, f"{problem} Correct it, or fit with {keep}")
 
 
 def _with_listed_skips(frame: pl.DataFrame, shown: pl.Series, options: DataOptions) -> pl.DataFrame:

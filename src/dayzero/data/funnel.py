@@ -112,6 +112,7 @@ def _likes_come_in_steps(rows: pl.DataFrame) -> bool:
 
     That is a cart and its purchase, in a log that has no view row for them.
     """
+    rows = rows.unique(maintain_order=True)  # a row that was written twice is no step, and gives nothing away
     has_next = (rows["pair"] == rows["pair"].shift(-1)).fill_null(False)
     is_like = rows["value"] == 1
     after_like = rows["value"].shift(-1).filter(is_like & has_next).to_numpy()

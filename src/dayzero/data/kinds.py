@@ -48,12 +48,20 @@ def infer_kind(column: pl.Series, time_format: str | None) -> Kind:
         return "category"
     if dtype.is_numeric() or dtype == pl.Duration:
         return "number"
-    text = without_zero_times(values.without_blanks(column))
-    kind = _kind_of_text(text.drop_nulls(), time_format)
+    # Each distinct value is looked at once, as a context has few of them in millions of rows.
+    distinct, counts = column.cast(pl.String).alias("cell").value_counts()
+    text = without_zero_times(values.without_blanks(distinct))
+    kind = _kind_of_text(text.drop_nulls(), counts.filter(text.is_not_null()), time_format)
     return "category" if kind == "number" and isinstance(dtype, pl.Categorical | pl.Enum) else kind
 
 
-def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
+def _kind_of_text(text: pl.Series, counts: pl.Series, time_format: str | None) -> Kind:
+    """`counts` says in how many rows each text is."""
+    rows = int(counts.sum())
+
+    def share(flags: pl.Series) -> float:
+        return int(counts.filter(flags).sum()) / rows
+
     if text.is_empty():
         return "ignore"
     has_codes = text.str.contains(_CODE).any()
@@ -63,15 +71,15 @@ def _kind_of_text(text: pl.Series, time_format: str | None) -> Kind:
         return "vector"
     if _are_times(text, time_format):
         return "time"
-    if not has_codes and _share(values.bare_numbers(text).str.contains(values.NUMBER_LIKE)) >= 0.75:
+    if not has_codes and share(values.bare_numbers(text).str.contains(values.NUMBER_LIKE)) >= 0.75:
         return "number"  # so that a stray word is refused by row, and does not silently change the kind
     if text.str.contains(rf"^\[.*\]$|{POSTGRES_ARRAY}").all():
         return "tags"
-    if _share(text.str.contains(r"\S\|\S")) > 0.01 and _has_repeated_tags(text):
+    if share(text.str.contains(r"\S\|\S")) > 0.01 and (rows > len(text) or _has_repeated_tags(text)):
         return "tags"
     length = text.str.count_matches(r"\S+") + text.str.count_matches(f"[{UNSPACED}]") / 2
-    repeats = text.n_unique() <= len(text) / 3
-    return "text" if _share(length > (4 if repeats else 1)) > 0.3 else "category"
+    repeats = text.n_unique() <= rows / 3
+    return "text" if share(length > (4 if repeats else 1)) > 0.3 else "category"
 
 
 def _has_repeated_tags(text: pl.Series) -> bool:
@@ -88,7 +96,3 @@ def _are_times(text: pl.Series, time_format: str | None) -> bool:
         return False
     sample = text.unique().sort().head(200)
     return not time_readings(sample, time_format)[0].has_nulls()
-
-
-def _share(flags: pl.Series) -> float:
-    return int(flags.sum()) / len(flags)

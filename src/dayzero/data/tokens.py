@@ -2,6 +2,7 @@
 
 import array
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -35,7 +36,7 @@ _ARRAY_ELEMENT = rf'{_QUOTED}|[^,{{}}"]+'
 POSTGRES_ARRAY = rf"^\{{(?:(?:{_ARRAY_ELEMENT})(?:, *(?:{_ARRAY_ELEMENT}))*)?\}}$"
 """Such as {news,"science fiction"}. A JSON object does not match."""
 _READ_CHARACTERS = 4000
-_MOST_REMEMBERED = 20_000  # cells, as categories and tags repeat
+_CELLS_AT_ONCE = 20_000
 
 
 def _folded(text: str) -> str:
@@ -95,17 +96,14 @@ class KeyLists(NamedTuple):
 
 def key_lists(cells: Iterable[Text], tokenise: Tokeniser, column: str, most: int | None = None) -> KeyLists:
     """Of each cell's first tokens."""
-    remembered: dict[Text, list[int]] = {}
     all_keys = array.array("I")
     lengths = array.array("q")
-    for cell in cells:
-        found = remembered.get(cell)
-        if found is None:
-            found = keys(tokenise(cell)[:most], column)
-            if len(remembered) < _MOST_REMEMBERED:
-                remembered[cell] = found
-        all_keys.fromlist(found)
-        lengths.append(len(found))
+    remaining = iter(cells)
+    while some := list(itertools.islice(remaining, _CELLS_AT_ONCE)):
+        of_cell = {cell: keys(tokenise(cell)[:most], column) for cell in set(some)}  # categories and tags repeat
+        found = list(map(of_cell.__getitem__, some))
+        all_keys.fromlist(list(itertools.chain.from_iterable(found)))
+        lengths.fromlist(list(map(len, found)))
     return KeyLists(np.frombuffer(all_keys, np.uint32), np.frombuffer(lengths, np.int64))
 
 

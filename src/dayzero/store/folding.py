@@ -14,7 +14,7 @@ from dayzero.store.drift import Drift
 from dayzero.store.records import EVENT_KINDS, Record
 from dayzero.store.twins import LearnedTest
 
-_CHUNK = 500  # records folded while queries wait
+_CHUNK = 1000  # records folded while queries wait
 
 
 class RecordFolder:

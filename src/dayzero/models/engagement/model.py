@@ -139,7 +139,7 @@ class EngagementModel:
         return self.state.with_context(logits, queries.context)
 
     def scorer(self, query: Query) -> Scorer:
-        state = Visit(self.state, query) if query.history.any() else self.state
+        state = Visit(self.state, query) if len(query.history) and query.history.any() else self.state
         return ShortlistScorer(
             search=partial(self._search, query.time),
             logits=lambda rows: self._read_logits(query.pairs(rows), state),

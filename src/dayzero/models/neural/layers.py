@@ -43,6 +43,14 @@ class Layers:
         size = x.shape[-1]
         return x @ self.weight(name, (size, width), spread=gain / max(size, 1) ** 0.5)
 
+    def linear_of_two(self, name: str, left: Tensor, right: Tensor, width: int, gain: float = 1) -> Tensor:
+        """`linear` of the two side by side, without copying them there."""
+        size = left.shape[-1] + right.shape[-1]
+        weight = self.weight(name, (size, width), spread=gain / size**0.5)
+        product = left @ weight[: left.shape[-1]]
+        product += right @ weight[left.shape[-1] :]
+        return product
+
     def affine(self, name: str, x: Tensor, width: int, gain: float = 1) -> Tensor:
         return self.linear(name, x, width, gain) + self.weight(f"{name}.bias", (width,))
 

@@ -20,8 +20,9 @@ def auto(net: Layers, config: ModelConfig, vectors: Tensor, inputs: HeadInputs) 
     logits = logits + net.dot(item, adapted_weights(net, means))  # as in LWA
     bias = bias + net.linear("V", means, width, gain=0.5)  # as in NLBA
 
-    hidden = net.relu(net.linear("W", net.join(inputs.pair_features, item), width, gain=0.7) + bias)
-    return logits + _later_layers(net, config, hidden)
+    hidden = net.linear_of_two("W", inputs.pair_features, item, width, gain=0.7)
+    hidden += bias
+    return logits + _later_layers(net, config, net.relu(hidden))
 
 
 def _later_layers(net: Layers, config: ModelConfig, first: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Floats
 from dayzero.base.kernels import step
 from dayzero.models.engagement.state.gaussian import logistic_step, variance_after
-from dayzero.models.engagement.state.hash_table import ENTRY_HEAD, claim, find
+from dayzero.models.engagement.state.hash_table import ENTRY_HEAD, claim, find, find_unforeseen
 
 ENTRY = np.dtype([*ENTRY_HEAD, ("count", np.uint16), ("trend", np.int16), ("weight", np.float32)])
 """Its owner is the user's serial number."""
@@ -45,15 +45,15 @@ def read(table: Array, owner: int, key: Array, value: Floats, group: Array, out:
     A token that the user has met less often says more about an item, so it counts for more in the trend.
     """
     for token in range(len(key)):
-        entry = find(table, owner, key[token])
-        if entry.count:
-            # A number's share of a bin fades out smoothly, so that close numbers get close scores.
-            share = abs(value[token]) if group[token] == _NUMBER else np.float32(1)
-            rarity = share / math.sqrt(np.float32(entry.count))
-            first = np.uint8(_GROUP_WIDTH * group[token])
-            out[first + _WEIGHT] += entry.weight * value[token]
-            out[first + _EVIDENCE] += rarity
-            out[first + _TREND] += rarity * np.float32(entry.trend)
+        entry = find_unforeseen(table, owner, key[token])
+        # A number's share of a bin fades out smoothly, so that close numbers get close scores.
+        share = abs(value[token]) if group[token] == _NUMBER else np.float32(1)
+        rarity = share * np.float32(entry.count > 0) / math.sqrt(np.float32(max(entry.count, 1)))
+        first = np.uint8(_GROUP_WIDTH * group[token])
+        out[first + _WEIGHT] += entry.weight * value[token]
+        out[first + _EVIDENCE] += rarity
+        out[first + _TREND] += rarity * np.float32(entry.trend)
+
     correction = 0.0
     for start in range(0, len(FEATURES), _GROUP_WIDTH):
         correction += out[start + _WEIGHT]

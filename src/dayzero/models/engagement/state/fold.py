@@ -2,7 +2,7 @@
 
 from dayzero.base.arrays import Array, Floats
 from dayzero.base.hash_rng import scramble
-from dayzero.base.kernels import kernel, step
+from dayzero.base.kernels import kernel, prefetch_row, step
 from dayzero.base.log import Log, Queries
 from dayzero.base.units import NEVER
 from dayzero.models.engagement.state import counts, history, learners
@@ -16,7 +16,9 @@ _USER_LEARNERS = ALL_FEATURES.user.index(USER_LEARNERS[0])
 _ITEM_AGE = ALL_FEATURES.pair.index("item_age")
 _ITEM_COUNTS = ALL_FEATURES.pair.index(f"item_{counts.FEATURES[0]}")
 _PAIR_LEARNERS = ALL_FEATURES.pair.index(PAIR_LEARNERS[0])
-_PREFETCH_AHEAD = 2  # rows
+# How many rows ahead the loading starts: of a user's and an item's own rows, and of the entries that those name.
+_ROWS_AHEAD = 4
+_TOKENS_AHEAD = 2
 
 
 @step
@@ -68,8 +70,10 @@ def read(tables: Tables, queries: Queries, start: int, stop: int, scratch: Scrat
         if out.pair.shape[1]:
             _read_item(tables, item, time, out.pair[row])
         if has_learners:
-            coming = min(row + _PREFETCH_AHEAD, len(queries.item) - 1)
-            learners.prefetch_item(tables, queries.item[coming])
+            last = len(queries.item) - 1
+            learners.prefetch_item(tables, queries.item[min(row + _ROWS_AHEAD, last)])
+            coming = min(row + _TOKENS_AHEAD, last)
+            learners.prefetch_tokens(tables, queries.user[min(coming, len(queries.user) - 1)], queries.item[coming])
             features = out.pair[row, _PAIR_LEARNERS:]
             learners.read(tables, user, offset, item, queries.context, asker, scratch, features)
 
@@ -155,7 +159,13 @@ def replay(tables: Tables, log: Log, queries: Queries, known: Array, out: StateF
         read(tables, queries, asked, due, scratch, out)
         asked = due
         if row < events:
-            learners.prefetch_user(tables, log.user[min(row + _PREFETCH_AHEAD, events - 1)])
+            far = min(row + _ROWS_AHEAD, events - 1)
+            learners.prefetch_user(tables, log.user[far])
+            prefetch_row(tables.item_factors, log.item[far])
+            if tables.constants[0].has_learners and not len(queries.item):  # otherwise `read` loads the same
+                near = min(row + _TOKENS_AHEAD, events - 1)
+                learners.prefetch_item(tables, log.item[far])
+                learners.prefetch_tokens(tables, log.user[near], log.item[near])
             update(tables, log, row, scratch)
 
 

@@ -60,16 +60,27 @@ def _place(table: Array, start: Any, owner: int, key: int) -> Any:
 
 
 @step
-def prefetch_keys(table: Array, owner: int, keys: Array) -> None:
-    """Start loading the buckets of these keys."""
-    for token in range(len(keys)):
-        prefetch(table, _bucket(table, owner, keys[token]), 0)
+def prefetch_key(table: Array, owner: int, key: int) -> None:
+    """Start loading the bucket of this key."""
+    prefetch(table, _bucket(table, owner, key), 0)
 
 
 @step
 def find(table: Array, owner: int, key: int) -> Any:
     """The entry of this owner and key, or the blank one."""
     return table[_place(table, _bucket(table, owner, key), owner, key)]
+
+
+@step
+def find_unforeseen(table: Array, owner: int, key: int) -> Any:
+    """The same with no branch, for keys that are there about as often as not, in buckets of one cache line."""
+    start = _bucket(table, owner, key)
+    place = np.uint64(len(table) - 1)
+    for way in range(_WAYS):
+        entry = table[start + way]
+        is_it = np.uint64((entry.key == key) & (entry.owner == owner))
+        place += is_it * (start + way - place)
+    return table[place]
 
 
 @step

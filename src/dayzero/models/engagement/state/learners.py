@@ -6,7 +6,7 @@ import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows
 from dayzero.base.hash_rng import scramble
-from dayzero.base.kernels import kernel, prefetch_row, step
+from dayzero.base.kernels import CACHE_LINE, kernel, prefetch, prefetch_row, step
 from dayzero.base.log import Tokens
 from dayzero.base.logistic import sigmoid
 from dayzero.models.engagement.state import affinity, exposure, online_factors, token_model
@@ -14,7 +14,7 @@ from dayzero.models.engagement.state.contexts import context_logit
 from dayzero.models.engagement.state.counts import LIKE, SKIP, log_count
 from dayzero.models.engagement.state.features import PAIR_LEARNERS, USER_LEARNERS
 from dayzero.models.engagement.state.gaussian import SIZE, jitter
-from dayzero.models.engagement.state.hash_table import prefetch_keys
+from dayzero.models.engagement.state.hash_table import prefetch_key
 from dayzero.models.engagement.state.tables import Tables
 
 _EXPOSURE = USER_LEARNERS.index(exposure.FEATURES[0])
@@ -63,7 +63,7 @@ def _put(out: Scratch, size: int, key: int, value: float, group: int) -> int:
 
 
 @step
-def _gather(tables: Tables, owner: int, item: int, context: Tokens, row: int, out: Scratch) -> tuple[int, int]:
+def _gather(tables: Tables, item: int, context: Tokens, row: int, out: Scratch) -> tuple[int, int]:
     """Collect an impression's tokens. Returns how many the token model shares (they come first), and all."""
     size = 0
     for slot in range(context.key.shape[1]):
@@ -78,8 +78,6 @@ def _gather(tables: Tables, owner: int, item: int, context: Tokens, row: int, ou
         shared -= 1
     size = _put(out, size, tables.item_counts[item].serial, 1.0, affinity.REPEAT)
 
-    prefetch_keys(tables.token_model, token_model.EVERYONE, out.key[:shared])
-    prefetch_keys(tables.affinities, owner, out.key[: size if owner else 0])
     return shared, size
 
 
@@ -132,7 +130,7 @@ def read(
     started_user = user if owner else 0
     started_item = item if tables.item_counts[item].serial else 0
 
-    shared, size = _gather(tables, owner, item, context, row, scratch)
+    shared, size = _gather(tables, item, context, row, scratch)
     summed = token_model.look_up(tables.token_model, scratch.key[:shared], scratch.value, scratch.factors)
     token_logit = offset + summed.weight
     logit = online_factors.read(
@@ -165,7 +163,7 @@ def update(
     item_factors = tables.item_factors[item]
     log_popularity = _log_popularity(tables, item)
     offset = user_offset(tables, user, context, row, scratch)
-    shared, size = _gather(tables, owner, item, context, row, scratch)
+    shared, size = _gather(tables, item, context, row, scratch)
     shared_keys = scratch.key[:shared]
     summed = token_model.look_up(tables.token_model, shared_keys, scratch.value, scratch.factors)
 
@@ -214,7 +212,7 @@ def token_factors(tables: Tables, items: Rows, no_context: Tokens) -> Floats:
     factors = np.zeros((len(items), SIZE), np.float32)
     scratch = new_scratch(tables, no_context)
     for at in range(len(items)):
-        shared, _ = _gather(tables, 0, items[at], no_context, 0, scratch)
+        shared, _ = _gather(tables, items[at], no_context, 0, scratch)
         token_model.look_up(tables.token_model, scratch.key[:shared], scratch.value, factors[at])
     return factors
 
@@ -223,8 +221,23 @@ def token_factors(tables: Tables, items: Rows, no_context: Tokens) -> Floats:
 def prefetch_item(tables: Tables, item: int) -> None:
     """Start loading what `read` needs of an item."""
     prefetch_row(tables.item_counts, item)
-    prefetch_row(tables.item_factors, item)
-    prefetch_row(tables.item_tokens, item)
+    online_factors.prefetch_means(tables.item_factors, item)
+    for byte in (0, CACHE_LINE):  # most of a long row is empty, and the processor fetches what follows these
+        prefetch(tables.item_tokens, item, byte)
+
+
+@step
+def prefetch_tokens(tables: Tables, user: int, item: int) -> None:
+    """Start loading the entries of an item's tokens. Its own row should have arrived by now."""
+    owner = tables.user_counts[user].serial
+    prefetch_key(tables.affinities, owner, tables.item_counts[item].serial)
+    for slot in range(tables.item_tokens.shape[1]):
+        token = tables.item_tokens[item, slot]
+        if not token.key:
+            break
+        prefetch_key(tables.affinities, owner, token.key)
+        if token.group < affinity.FIRST_MINHASH:
+            prefetch_key(tables.token_model, token_model.EVERYONE, token.key)
 
 
 @step

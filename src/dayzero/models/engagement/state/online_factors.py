@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows
-from dayzero.base.kernels import step
+from dayzero.base.kernels import prefetch, step
 from dayzero.models.engagement.state.gaussian import GAUSSIAN, absorb, drift, gaussian, jitter, logistic_step, project
 
 # The first dimensions have fixed meanings. The rest are free factors.
@@ -21,6 +21,8 @@ _POPULARITY = 2  # the item's side is its log count, less the usual one
 _FREE = 3
 
 FACTORS = np.dtype([("plain", gaussian(_FREE)), ("bold", GAUSSIAN), ("steady", GAUSSIAN)])
+_COPY_STARTS = tuple(field[1] for field in (FACTORS.fields or {}).values())
+_MEAN_BYTES = GAUSSIAN["mean"].itemsize
 
 
 class _Copy(NamedTuple):
@@ -74,6 +76,14 @@ def _prior(starts_at_one: int, fixed_variances: tuple[float, ...]) -> Array:
 
 def free_factors(items: Array, rows: Rows) -> Floats:
     return np.hstack([items[copy]["mean"][rows, _FREE:] for copy in ("bold", "steady")])
+
+
+@step
+def prefetch_means(factors: Array, row: int) -> None:
+    """Start loading what `read` needs, which is under half of a row."""
+    for start in _COPY_STARTS:
+        prefetch(factors, row, start)
+        prefetch(factors, row, start + _MEAN_BYTES - 1)
 
 
 @step

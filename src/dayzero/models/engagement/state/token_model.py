@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dayzero.base.arrays import Array, Floats
-from dayzero.base.kernels import step
+from dayzero.base.kernels import add_scaled, step
 from dayzero.models.engagement.state.gaussian import (
     GAUSSIAN,
     SIZE,
@@ -65,8 +65,7 @@ def look_up(table: Array, key: Array, value: Floats, factors: Floats) -> TokenSu
         entry = find(table, EVERYONE, key[token])
         weight += entry.weight * value[token]
         variance += (_FACTOR_VARIANCE - entry.learned) * value[token] ** 2
-        for factor in range(SIZE):
-            factors[factor] += entry.factors[factor] * value[token]
+        add_scaled(factors, entry.factors, value[token])
     return TokenSum(weight, variance)
 
 
@@ -107,8 +106,7 @@ def update(
     for token in range(len(key)):
         entry = update_weight(table, key[token], value[token], base_slope)
         gain = (_FACTOR_VARIANCE - entry.learned) * value[token]
-        for factor in range(SIZE):
-            entry.factors[factor] += np.float32(gain * slope) * taste.mean[factor]
+        add_scaled(entry.factors, taste.mean, gain * slope)
         learned = entry.learned + gain * gain * curvature * strength / SIZE
         entry.learned = max(learned - _FACTOR_DRIFT, 0)
     absorb(taste, work, slope, curvature)
