@@ -6,10 +6,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import dayzero as dz
 from dayzero.base.arrays import pack_texts, unpack_texts
+from dayzero.catalogue.ids import Ids
 from dayzero.catalogue.seen import Seen
 from dayzero.data.events import read_events
 from dayzero.data.options import DataOptions
@@ -255,3 +258,23 @@ def test_a_context_may_be_nested_as_it_was_in_the_log(feed):
         return rec.rank("u1", ["a1"], context=context)["score"][0]
 
     assert score({"device": {"os": "ios"}}) == score({"device.os": "ios"}) != score({"device": {"os": "web"}})
+
+
+_NAMES = st.text("ab\0é\xff", min_size=1, max_size=3) | st.sampled_from(["\ud800", "x" * 300])
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.lists(_NAMES, max_size=12), st.lists(_NAMES, max_size=12), st.booleans()), max_size=15))
+def test_ids_agree_with_a_dict(steps):
+    ids = Ids()
+    expected = {}
+    for added, removed, reuse in steps:
+        rows, new = ids.add(added)
+        assert len(new) == len(set(added) - set(expected))
+        assert [expected.setdefault(name, row) for name, row in zip(added, rows, strict=True)] == rows.tolist()
+        for name in sorted(set(removed) & set(expected)):
+            ids.remove(expected.pop(name), reuse)
+        asked = ["", *added, *removed, *expected]
+        for each in (ids, Ids.unpack(ids.pack())):
+            assert each.find(asked).tolist() == [expected.get(name, 0) for name in asked]
+            assert each.count == len(expected) == len(set(expected.values()))

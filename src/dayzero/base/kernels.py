@@ -24,7 +24,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Reordered sums let loops use SIMD. The flags that assume no NaN or infinity stay off.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 # Inlined, a kernel that another calls rounds the same whether it was compiled just now or loaded from the cache.
-_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "forceinline": True}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+}
 LANES = 8
 CACHE_LINE = 64
 _MOST_PREFETCHED = 16 * CACHE_LINE
@@ -84,7 +89,7 @@ def _imported_files(path: Path) -> set[Path]:
 
 def kernel(function: _Function) -> _Function:
     """Compile with Numba: cached on disk, and run without the interpreter lock."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write, as in a read-only container: compile at each start
         compiled._cache = _SourceKeyedCache(function)  # type: ignore[attr-defined]
     return cast(_Function, compiled)

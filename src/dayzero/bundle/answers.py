@@ -82,9 +82,8 @@ def history(bundle: ModelBundle, asker: Query) -> pl.DataFrame:
 
 
 def unknown(bundle: ModelBundle, items: Iterable[object]) -> list[str]:
-    names = as_ids(items)
-    missing = bundle.catalogue.items.unknown(names)
-    return [name for name in names if name in missing] if missing else []
+    names, rows = bundle.catalogue.items.match(items)
+    return [names[position] for position in (rows == 0).nonzero()[0].tolist()]
 
 
 def titles(bundle: ModelBundle, items: Iterable[object]) -> list[str | None]:

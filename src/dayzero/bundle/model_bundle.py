@@ -169,8 +169,8 @@ class ModelBundle:
     def reserve(self, users: Sequence[str], items: Sequence[str], events: int = 0) -> None:
         """Make room for these ids and this many events. Large tables take long to grow, so queries may go on."""
         catalogue = self.catalogue
-        new_users = len(catalogue.users.unknown(users))
-        new_items = len(catalogue.items.unknown(items))
+        new_users = len(set(catalogue.users.unknown(users)))
+        new_items = len(set(catalogue.items.unknown(items)))
         self.model.resize(len(catalogue.users) + new_users, len(catalogue.items) + new_items)
         catalogue.reserve(new_users, new_items, events)
 

@@ -128,6 +128,8 @@ class Catalogue:
 
     def reserve(self, users: int, items: int, events: int) -> None:
         """Make room for this many more of each, so that adding them is quick. Queries may go on meanwhile."""
+        self.users.reserve(users)
+        self.items.reserve(items)
         self.item_metadata.reserve(len(self.items) + items)
         self.seen.reserve(len(self.users) + users, len(self.items), events)
 
