@@ -91,7 +91,7 @@ def kernel(function: _Function) -> _Function:
     """Compile with Numba: cached on disk, and run without the interpreter lock."""
     compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write, as in a read-only container: compile at each start
-        compiled._cache = _SourceKeyedCache(function)  # type: ignore[attr-defined]
+        compiled._cache = _SourceKeyedCache(function)
     return cast(_Function, compiled)
 
 

@@ -73,7 +73,7 @@ def read(tables: Tables, queries: Queries, start: int, stop: int, scratch: Scrat
             last = len(queries.item) - 1
             learners.prefetch_item(tables, queries.item[min(row + _ROWS_AHEAD, last)])
             coming = min(row + _TOKENS_AHEAD, last)
-            learners.prefetch_tokens(tables, queries.user[min(coming, len(queries.user) - 1)], queries.item[coming])
+            learners.prefetch_affinities(tables, queries.user[min(coming, len(queries.user) - 1)], queries.item[coming])
             features = out.pair[row, _PAIR_LEARNERS:]
             learners.read(tables, user, offset, item, queries.context, asker, scratch, features)
 
@@ -165,7 +165,7 @@ def replay(tables: Tables, log: Log, queries: Queries, known: Array, out: StateF
             if tables.constants[0].has_learners and not len(queries.item):  # otherwise `read` loads the same
                 near = min(row + _TOKENS_AHEAD, events - 1)
                 learners.prefetch_item(tables, log.item[far])
-                learners.prefetch_tokens(tables, log.user[near], log.item[near])
+                learners.prefetch_affinities(tables, log.user[near], log.item[near])
             update(tables, log, row, scratch)
 
 

@@ -75,11 +75,12 @@ def find(table: Array, owner: int, key: int) -> Any:
 def find_unforeseen(table: Array, owner: int, key: int) -> Any:
     """The same with no branch, for keys that are there about as often as not, in buckets of one cache line."""
     start = _bucket(table, owner, key)
+    wanted = np.uint64(key) << _HALF | np.uint64(owner)
     place = np.uint64(len(table) - 1)
     for way in range(_WAYS):
         entry = table[start + way]
-        is_it = np.uint64((entry.key == key) & (entry.owner == owner))
-        place += is_it * (start + way - place)
+        held = np.uint64(entry.key) << _HALF | np.uint64(entry.owner)
+        place = start + way if held == wanted else place
     return table[place]
 
 

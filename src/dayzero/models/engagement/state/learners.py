@@ -227,8 +227,8 @@ def prefetch_item(tables: Tables, item: int) -> None:
 
 
 @step
-def prefetch_tokens(tables: Tables, user: int, item: int) -> None:
-    """Start loading the entries of an item's tokens. Its own row should have arrived by now."""
+def prefetch_affinities(tables: Tables, user: int, item: int) -> None:
+    """Start loading a user's affinities for an item's tokens. Its own row should have arrived by now."""
     owner = tables.user_counts[user].serial
     prefetch_key(tables.affinities, owner, tables.item_counts[item].serial)
     for slot in range(tables.item_tokens.shape[1]):
@@ -236,8 +236,6 @@ def prefetch_tokens(tables: Tables, user: int, item: int) -> None:
         if not token.key:
             break
         prefetch_key(tables.affinities, owner, token.key)
-        if token.group < affinity.FIRST_MINHASH:
-            prefetch_key(tables.token_model, token_model.EVERYONE, token.key)
 
 
 @step
