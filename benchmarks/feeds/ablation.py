@@ -16,7 +16,7 @@ EQUAL_ROWS = {"epochs": 2, "patience": 99}
 RUNS = {
     "`auto`": ("auto", {}),
     **{f"without {part}": ("auto", {}, part) for part in ("history", *FEATURE_GROUPS)},
-    "one member": ("auto", {"members": 1}),
+    "three members": ("auto", {"members": 3}),
     "`auto`, shuffled rows": ("auto", {"block": 1}),
     "`nlba`, 2 epochs of blocks": ("nlba", EQUAL_ROWS),
     "`nlba`, 2 epochs of shuffled rows": ("nlba", EQUAL_ROWS | {"block": 1}),

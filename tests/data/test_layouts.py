@@ -7,17 +7,12 @@ import pytest
 
 import dayzero as dz
 from dayzero.data.entities import read_entities
-from dayzero.data.events import read_log
 from dayzero.data.features import Features
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import read_table
+from tests.data.readers import event_rows as events
 
 NOON, MIDNIGHT = datetime(2019, 11, 12, 14, 14, 46), datetime(2005, 9, 6)
-
-
-def events(path, **options):
-    frame = read_log(read_table(path, "events", DataOptions(**options))).frame
-    return frame.select("user", "item", pl.col("time").cast(pl.Datetime("us")), "value").rows()
 
 
 @pytest.mark.parametrize(

@@ -7,18 +7,13 @@ import polars as pl
 import pytest
 
 import dayzero as dz
-from dayzero.data.events import read_log
 from dayzero.data.options import DataOptions
 from dayzero.data.tables import read_table
+from tests.data.readers import event_rows as rows
 
 CLEAN = "user,item,time,label\n007,é,2024-01-31 09:30:00,1\n7,NA,2024-02-01 00:00:00,0\n"
 MOMENTS = [datetime(2024, 1, 31, 9, 30), datetime(2024, 2, 1)]
 EXPECTED = [("007", "é", MOMENTS[0], 1), ("7", "NA", MOMENTS[1], 0)]
-
-
-def rows(source, **options):
-    frame = read_log(read_table(source, "events", DataOptions(**options))).frame
-    return frame.select("user", "item", pl.col("time").cast(pl.Datetime("us")), "value").rows()
 
 
 def with_times(first, second):

@@ -38,7 +38,7 @@ def grown(array: Array, rows: int) -> Array:
 
 def known(rows: Rows, count: int) -> Rows:
     """The rows, with those beyond a fitted table of `count` rows sent to the blank row."""
-    return np.where(rows < count, rows, np.int32(0))
+    return rows * (rows < count)
 
 
 def flat(tree: Any) -> Iterator[Array]:

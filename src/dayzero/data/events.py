@@ -13,7 +13,7 @@ from dayzero.base.settings import microseconds
 from dayzero.base.tasks import TASKS, Task
 from dayzero.base.units import DAY
 from dayzero.data import rules, spool, tokens, values
-from dayzero.data.log_kind import find_unignored, settled_options, task_of
+from dayzero.data.log_kind import find_unignored
 from dayzero.data.options import DataOptions
 from dayzero.data.outcomes import read_outcomes
 from dayzero.data.rules import Rule
@@ -132,12 +132,6 @@ def type_keys(types: Sequence[str | None]) -> Array:
 @lru_cache(maxsize=1024)
 def _type_key(name: str | None) -> int:
     return 0 if name is None else tokens.keys([name], "type")[0]
-
-
-def read_log(table: Table) -> Events:
-    """Check a table of events on its own, as the kind of log that it seems to be."""
-    table = replace(table, options=settled_options(table))
-    return read_events(table, task_of(table), drop_guests=True)
 
 
 def read_events(

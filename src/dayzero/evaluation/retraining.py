@@ -23,6 +23,7 @@ from dayzero.evaluation.report import Report
 from dayzero.evaluation.results import metric_names
 from dayzero.evaluation.split import before_test, known_between
 from dayzero.evaluation.unlearned import split_at
+from dayzero.models.specs import find_spec
 from dayzero.runtime.job import Job
 from dayzero.runtime.progress import progress_bar
 from dayzero.runtime.temporary import TempFolder
@@ -141,6 +142,7 @@ def _fit_before(data: Dataset, cut: int, recipe: Recipe, temp: TempFolder, devic
     known = before_test(data, cut)
     with progress_bar() as progress:
         job = Job(progress, temp, device=device)
+        find_spec(data.kind, recipe.model).check_job(job)
         return PreparedData(known, device=device, temp=temp).fit(recipe.model, recipe.settings, job)
 
 

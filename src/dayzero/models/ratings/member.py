@@ -50,18 +50,32 @@ class RatingRequests:
     tokens: Tokens
     """The features of the whole catalogue."""
 
-    @cached_property
+    @property
     def rated(self) -> "RatingRequests":
         """Without contest pairs."""
+        return self._without_contest_pairs or self
+
+    @cached_property
+    def _without_contest_pairs(self) -> "RatingRequests | None":
+        """None where there are none, as caching `self` would keep its arrays until a collection."""
         keep = ~np.isnan(self.history.value)
+        if keep.all():
+            return None
         return replace(self, history=self.history.where(keep), fitted_value=self.fitted_value[keep])
 
     def periods(self, width: int) -> tuple[Rows, Rows]:
         """The user's period, such as the day, of each rating in the history and of each request."""
-        history = self.history
-        period = periods(history.user, history.time, width)
-        found = find_periods(history.start, history.time, period, self.user, self.time, width)
-        return period, found
+        if width not in self._periods:
+            history = self.history
+            period = periods(history.user, history.time, width)
+            found = find_periods(history.start, history.time, period, self.user, self.time, width)
+            self._periods[width] = (period, found)
+        return self._periods[width]
+
+    @cached_property
+    def _periods(self) -> dict[int, tuple[Rows, Rows]]:
+        """By width, as every member asks for the days."""
+        return {}
 
 
 class RatingPredictor(Protocol):

@@ -74,6 +74,8 @@ def offsets(group: Rows, groups: int) -> Offsets:
 
 def bincount(group: Array, groups: int, weights: Floats | None = None) -> Array:
     """`np.bincount`, without the 64-bit copy that it makes of its whole input."""
+    if len(group) <= _CHUNK:
+        return np.bincount(group, weights, groups)
     totals = np.zeros(groups, np.int64 if weights is None else np.float64)
     size = max(_CHUNK, groups // 4)
     for first in range(0, len(group), size):
@@ -185,6 +187,10 @@ def find_periods(start: Offsets, times: Times, period: Rows, user: Rows, time: T
     return found
 
 
+@kernel
 def period_count(period: Rows) -> int:
     """The rows that a table indexed by `periods` needs, the blank row 0 included."""
-    return int(period.max(initial=0)) + 1
+    last = 0
+    for number in period:
+        last = max(last, number)
+    return last + 1

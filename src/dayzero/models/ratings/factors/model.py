@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dayzero.base.arrays import Array, Arrays, Floats, Metadata, Packed, Rows, known
-from dayzero.base.kernels import kernel
+from dayzero.base.kernels import kernel, prefetch_row
 from dayzero.base.log import Tokens
 from dayzero.models.ratings.effects import Effect, backfit
 from dayzero.models.ratings.factors.ordinal import OrderedProbit
@@ -21,6 +21,7 @@ _NOISE_INFLATION = 1.6
 _SCORE_VARIANCE = 0.15
 """The variance that uncertain vectors add to an ordinal score."""
 _PERIOD_ROUNDS = 4
+_MOST_PREFETCHED = 1000  # rows
 
 
 class FactorModel(NamedTuple):
@@ -188,6 +189,8 @@ def _item_vectors(fitted: Floats, is_rated: Array, by_token: Floats, tokens: Tok
     """The fitted vector of an item with ratings. For any other, the prior mean given its tokens."""
     size = fitted.shape[1]
     vectors = np.empty((len(item), size), np.float32)
+    for row in item[:_MOST_PREFETCHED]:
+        prefetch_row(fitted, row if row < len(fitted) else 0)
     for place, row in enumerate(item):
         fitted_row = row if row < len(fitted) else 0
         for j in range(size):

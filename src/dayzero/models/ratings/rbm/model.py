@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from dayzero.base.arrays import Arrays, Floats, Metadata, Packed, Rows, known, prefixed, under
+from dayzero.base.kernels import kernel, prefetch_row
 from dayzero.base.units import DAY
 from dayzero.models.ratings.member import RatingRequests
 from dayzero.models.ratings.rbm.biases import level_sharing, user_biases
@@ -108,13 +109,14 @@ class RbmPredictor:
         user = self._requests.user.take(request)
         frequency = self._requests.frequency.take(request)
         logits = self._logits(user, self._request_day.take(request), item, frequency)
-        return softmax(logits + self._request_bias.take(request, axis=0))
+        logits += self._request_bias.take(request, axis=0)
+        return softmax(logits)
 
     def _logits(self, user: Rows, day: Rows, item: Rows, frequency: Bins) -> Floats:
         """Without the user's biases."""
         rbm = self._rbm
         item = known(item, len(rbm.item_bias))
-        logits = rbm.item_bias[item, frequency]
+        logits = _biases_of(rbm.item_bias, item, frequency)
 
         def add(layer: HiddenLayer, hidden: Floats, copy: Rows, unit: Rows) -> None:
             visible = VisibleUnits(unit, np.empty(0, np.int8), frequency)
@@ -135,17 +137,38 @@ class RbmPredictor:
         biases = user_biases(history.user, history.users, day, len(self._rbm.scale.levels), settings)
         if settings.equation < 20:
             return biases
-        for bias in biases:
-            counts = np.maximum(np.bincount(bias.slot, minlength=len(bias.rate)), 1)
-            stable_rate = 1 / (counts * (_CURVATURE + bias.decay))
-            np.minimum(bias.rate * settings.passes / _FOLD_IN_PASSES, stable_rate, out=bias.rate)
-
         logits = self._logits(history.user, day, history.item, history.frequency)
-        sampled = np.empty_like(level)
-        for _ in range(_FOLD_IN_PASSES):
-            states = VisibleStates(logits.copy(), biases, self._rbm.sharing, sampled)
-            sample_visible(states, level, seed=0, first=0, last=len(level), learn=True)
+        states = VisibleStates(np.empty_like(logits), biases, self._rbm.sharing, np.empty_like(level))
+        _learn_biases(states, logits, level, settings.passes)
         return biases
+
+
+@kernel
+def _learn_biases(states: VisibleStates, logits: Floats, level: Levels, training_passes: int) -> None:
+    for bias in (states.case_biases.overall, states.case_biases.specific):
+        counts = np.zeros(len(bias.rate), np.int64)
+        for slot in bias.slot:
+            counts[slot] += 1
+        for slot, count in enumerate(counts):
+            stable_rate = 1 / (max(count, 1) * (_CURVATURE + bias.decay[slot]))
+            bias.rate[slot] = min(bias.rate[slot] * training_passes / _FOLD_IN_PASSES, stable_rate)
+    for _ in range(_FOLD_IN_PASSES):
+        for rating in range(len(logits)):
+            for k in range(logits.shape[1]):
+                states.logits[rating, k] = logits[rating, k]
+        sample_visible(states, level, np.int64(0), np.int64(0), len(level), np.bool_(True))  # type: ignore[arg-type]
+
+
+@kernel
+def _biases_of(item_bias: Floats, item: Rows, frequency: Bins) -> Floats:
+    """[pairs, levels]. The rows are far apart, so all are asked for before any is read."""
+    for pair in range(len(item)):
+        prefetch_row(item_bias[item[pair]], frequency[pair])
+    biases = np.empty((len(item), item_bias.shape[2]), np.float32)
+    for pair in range(len(item)):
+        for k in range(item_bias.shape[2]):
+            biases[pair, k] = item_bias[item[pair], frequency[pair], k]
+    return biases
 
 
 def infer_hidden(layer: HiddenLayer, start: Offsets, visible: VisibleUnits) -> Floats:
