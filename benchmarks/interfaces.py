@@ -1,5 +1,6 @@
 """Time each verb through Python, the command line and HTTP, on simulated data of two sizes. Wall time, all cores."""
 
+import argparse
 import itertools
 import os
 import subprocess
@@ -17,14 +18,17 @@ from benchmarks.common import median_seconds, print_table
 from tests.live.servers import Server
 
 CASES = {
-    "Feed, 5k": ("label", 5000),
-    "Feed, 1M": ("label", 10**6),
-    "Ratings, 5k": ("rating", 5000),
-    "Ratings, 100k": ("rating", 10**5),
+    "Impressions, 5k": ("impressions", 5000),
+    "Impressions, 1M": ("impressions", 10**6),
+    "Actions, 5k": ("actions", 5000),
+    "Actions, 300k": ("actions", 300_000),
+    "Ratings, 5k": ("ratings", 5000),
+    "Ratings, 100k": ("ratings", 10**5),
 }
 CALLS = 30
 COMPILED_UP_TO = 5000
 """The first fit, with its compiling, is timed on logs of at most this many events."""
+Timings = Iterator[tuple[str, float]]
 
 
 def once(work) -> float:
@@ -42,83 +46,132 @@ def command(*arguments: object, **variables: str) -> float:
     return once(lambda: subprocess.run(line, check=True, capture_output=True, env=os.environ | variables))
 
 
-def measure(outcome: str, size: int, folder: Path) -> Iterator[tuple[str, float]]:
+def simulated(kind: str, size: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Events and items."""
+    if kind == "actions":
+        feed = dz.simulate(4 * size, seed=11)
+        return feed.events.filter(label=1).drop("label").tail(size), feed.items
     feed = dz.simulate(size, seed=11)
-    events = feed.events
-    if outcome == "rating":
-        events = events.drop("label").with_columns(rating=1 + (5 * feed.truth).floor())
-    log = folder / "events.csv"
-    items = folder / "items.csv"
-    pairs = folder / "pairs.csv"
-    model = folder / "m.dz"
-    events.write_csv(log)
-    feed.items.write_csv(items)
-    events["user", "item"][:5000].write_csv(pairs)
-    candidates = list(itertools.islice(itertools.cycle(feed.items["item"]), 500))
-    batch = events.select(pl.exclude("time"))[:1000]
+    if kind == "ratings":
+        return feed.events.drop("label").with_columns(rating=1 + (5 * feed.truth).floor()), feed.items
+    return feed.events, feed.items
 
-    def event(n: int) -> dict:
-        return {"user": f"u{n}", "item": f"a{n}", outcome: batch[outcome][n]}
 
-    def item(n: int) -> dict:
-        return {"item": f"new{n}", "title": "Inside the new night train", "author": "desk-1", "minutes": n}
+class Case:
+    """A log's files. Its last tenth comes after the model, for `compare` and `retrain` to judge by."""
 
-    if size <= COMPILED_UP_TO:
-        yield (
-            "CLI `fit`, first ever, with compiling",
-            command("fit", log, "--items", items, "-o", model, NUMBA_CACHE_DIR=str(folder)),
-        )
-        command("fit", log, "--items", items, "-o", model)
-        dz.fit(log, items=items)
-    yield "CLI `fit`", command("fit", log, "--items", items, "-o", model)
-    yield "CLI `evaluate`", command("evaluate", log, "--items", items)
-    yield "CLI `predict`, 5,000 pairs", command("predict", model, pairs)
-    yield "CLI `recommend`, one user", command("recommend", model, "--user", "u1")
-    yield "CLI `explain`", command("explain", model, "--user", "u1", "--item", "a1")
-    yield "CLI `inspect`", command("inspect", model)
-    yield "CLI `import`", command("import", log, "--items", items, "--store", folder / "imported.db")
+    def __init__(self, kind: str, size: int, folder: Path) -> None:
+        events, items = simulated(kind, size)
+        self.size = size
+        self.folder = folder
+        self.log = folder / "events.csv"
+        self.later = folder / "later.csv"
+        self.items = folder / "items.csv"
+        self.pairs = folder / "pairs.csv"
+        self.model = folder / "m.dz"
+        events[: -len(events) // 10].write_csv(self.log)
+        events[-len(events) // 10 :].write_csv(self.later)
+        items.write_csv(self.items)
+        events["user", "item"][:5000].write_csv(self.pairs)
+        self.candidates = list(itertools.islice(itertools.cycle(items["item"]), 500))
+        self.batch = events.drop("time")[:1000]
+        self.rows = self.batch.to_dicts()
 
-    yield "Python `fit`", once(lambda: dz.fit(log, items=items))
-    yield "Python `load`", once(lambda: dz.load(model))
-    rec = dz.load(model)
-    yield "Python `rank`, 500", often(lambda n: rec.rank(f"u{n}", candidates))
-    yield "Python `recommend`", often(lambda n: rec.recommend(f"u{n}"))
-    yield "Python `explain`", often(lambda n: rec.explain(f"u{n}", "a1"))
-    yield "Python `predict`, 5,000 pairs", often(lambda n: rec.predict(pairs))
-    yield "Python `add_items`, one", often(lambda n: rec.add_items(item(n)))
-    yield "Python `observe`, one", often(lambda n: rec.observe(event(n)))
-    yield "Python `observe`, 1,000", often(lambda n: rec.observe(batch))
-    yield "Python `remove_items`, one", often(lambda n: rec.remove_items([f"new{n}"]))
-    yield "Python `forget`", often(lambda n: rec.forget(f"u{n}"))
-    yield "Python `save`", once(lambda: rec.save(folder / "again.dz"))
+    def item(self, number: int) -> dict:
+        title = "Inside the new night train"
+        return {"item": f"new{number}", "title": title, "author": "desk-1", "minutes": number}
 
+
+def through_the_command_line(case: Case) -> Timings:
+    data = case.log, "--items", case.items
+    model = case.model
+    store = case.folder / "imported.db"
+    if case.size <= COMPILED_UP_TO:
+        yield "`fit`, first ever, with compiling", command("fit", *data, "-o", model, NUMBA_CACHE_DIR=str(case.folder))
+        dz.fit(case.log, items=case.items)
+    yield "`fit`", command("fit", *data, "-o", model)
+    yield "`evaluate`", command("evaluate", *data)
+    yield "`predict`, 5,000 pairs", command("predict", model, case.pairs)
+    yield "`recommend`, one user", command("recommend", model, "--user", "u1")
+    yield "`recommend`, every user", command("recommend", model, "-o", case.folder / "lists.parquet")
+    yield "`similar`, one item", command("similar", model, "--item", "a1")
+    yield "`audience`", command("audience", model, "--item", "a1")
+    yield "`explain`", command("explain", model, "--user", "u1", "--item", "a1")
+    yield "`inspect`", command("inspect", model)
+    yield "`import`", command("import", *data, "--store", store)
+
+    other = case.folder / "other.dz"
+    dz.load(model).save(other)
+    dz.import_log(case.later, store=store)
+    yield "`compare`", command("compare", model, other, "--events", case.later)
+    yield "`retrain`", command("retrain", other, "--store", store)
+    yield "`report`", command("report", store)
+    yield "`backup`", command("backup", store, "-o", case.folder / "backup")
+    yield "`restore`", command("restore", case.folder / "backup", "--store", case.folder / "restored.db")
+    yield "`prune`, of nearly all", command("prune", store, "--older-than", "30d")
+
+
+def through_python(case: Case) -> Timings:
+    yield "`load`", once(lambda: dz.load(case.model))
+    rec = dz.load(case.model)
+    yield "`rank`, 500", often(lambda n: rec.rank(f"u{n}", case.candidates))
+    yield "`recommend`", often(lambda n: rec.recommend(f"u{n}"))
+    yield "`recommend`, a visitor", often(lambda n: rec.recommend(None, history=case.candidates[n : n + 5]))
+    yield "`similar`", often(lambda n: rec.similar(f"a{n}"))
+    yield "`audience`", often(lambda n: rec.audience(f"a{n}"))
+    yield "`explain`", often(lambda n: rec.explain(f"u{n}", "a1"))
+    yield "`predict`, 5,000 pairs", often(lambda n: rec.predict(case.pairs))
+    yield "`add_items`, one", often(lambda n: rec.add_items(case.item(n)))
+    yield "`observe`, one", often(lambda n: rec.observe(case.rows[n]))
+    yield "`observe`, 1,000", often(lambda n: rec.observe(case.batch))
+    yield "`remove_items`, one", often(lambda n: rec.remove_items([f"new{n}"]))
+    yield "`forget`", often(lambda n: rec.forget(f"u{n}"))
+    yield "`save`", once(lambda: rec.save(case.folder / "again.dz"))
+
+
+def through_http(case: Case) -> Timings:
     started = time.perf_counter()
-    with Server(model) as server, httpx.Client(base_url=f"{server.url}/v1", timeout=60) as client:
-        yield "HTTP start", time.perf_counter() - started
+    server = Server(case.model, "--store", case.folder / "served.db")
+    with server, httpx.Client(base_url=f"{server.url}/v1", timeout=60) as client:
+        yield "start", time.perf_counter() - started
 
         def post(route: str, **body: object) -> None:
             client.post(route, json=body).raise_for_status()
 
-        rows = batch.to_dicts()
-        yield "HTTP rank, 500", often(lambda n: post("rank", user=f"u{n}", items=candidates))
-        yield "HTTP recommend", often(lambda n: post("recommend", user=f"u{n}"))
-        yield "HTTP explain", often(lambda n: post("explain", user=f"u{n}", item="a1"))
-        yield "HTTP items, one", often(lambda n: post("items", items=[item(n)]))
-        yield "HTTP events, one", often(lambda n: post("events", events=[event(n)]))
-        yield "HTTP events, 1,000", often(lambda n: post("events", events=rows))
-        yield "HTTP forget", once(lambda: client.delete("users/u1").raise_for_status())
+        yield "rank, 500", often(lambda n: post("rank", user=f"u{n}", items=case.candidates))
+        yield "recommend", often(lambda n: post("recommend", user=f"u{n}"))
+        yield "recommend with `show`", often(lambda n: post("recommend", user=f"u{n}", show=True))
+        yield "similar", often(lambda n: post("similar", item=f"a{n}"))
+        yield "audience", often(lambda n: post("audience", item=f"a{n}"))
+        yield "explain", often(lambda n: post("explain", user=f"u{n}", item="a1"))
+        yield "items, one", often(lambda n: post("items", items=[case.item(n)]))
+        yield "events, one", often(lambda n: post("events", events=[case.rows[n]]))
+        yield "events, 1,000", often(lambda n: post("events", events=case.rows))
+        yield "a page of items", often(lambda n: client.get("items").raise_for_status())
+        yield "forget", often(lambda n: client.delete(f"users/u{n}").raise_for_status())
+
+
+INTERFACES = {"CLI": through_the_command_line, "Python": through_python, "HTTP": through_http}
+
+
+def measure(kind: str, size: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        case = Case(kind, size, Path(folder))
+        return {f"{name} {verb}": seconds for name, run in INTERFACES.items() for verb, seconds in run(case)}
 
 
 def shown(seconds: float | None) -> str:
     if seconds is None:
         return ""
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1e3:.2g} ms" if seconds < 0.01 else f"{seconds * 1e3:.0f} ms"
 
 
 if __name__ == "__main__":
-    columns = []
-    for case in CASES.values():
-        with tempfile.TemporaryDirectory() as name:
-            columns.append(dict(measure(*case, Path(name))))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"some of: {'; '.join(CASES)}")
+    names = parser.parse_args().cases or list(CASES)
+    columns = [measure(*CASES[name]) for name in names]
     rows = ([verb, *(shown(column.get(verb)) for column in columns)] for verb in columns[0])
-    print_table("Interfaces", ["", *CASES], rows)
+    print_table("Interfaces", ["", *names], rows)

@@ -77,7 +77,7 @@ QUICK = {
 
 SLOW = {
     "interfaces": SmokeRun(
-        [""], "| HTTP forget |", {"CASES": {"Ratings": ("rating", 1000)}, "CALLS": 2, "COMPILED_UP_TO": 0}
+        [""], "| HTTP forget |", {"CASES": {"Ratings": ("ratings", 1000)}, "CALLS": 2, "COMPILED_UP_TO": 0}
     ),
     "scale.growth": SmokeRun(["{work} 50000", "{work} 50000 --evaluate"], "AUROC of `auto`"),
     "scale.sizes": SmokeRun([""], "| `nlba` |", {"MORE": 1000}),
