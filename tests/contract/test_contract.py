@@ -125,12 +125,7 @@ def test_a_score_ignores_the_other_candidates(case):
 
 @pytest.fixture(scope="module")
 def fitted_elsewhere(tmp_path_factory, pytestconfig):
-    """Two other processes fit every case, both with kernels from the cache.
-
-    The process that compiles a kernel which calls another runs another copy of it, whose last bits may differ.
-    """
-    for case in CASES:
-        case.fitted()
+    """Two other processes fit every case. On a first run, one compiles the kernels that the other loads."""
     folder = tmp_path_factory.mktemp("models")
     program = "import sys; from tests.contract import cases; cases.save_models(*sys.argv[1:])"
     for order, hash_seed in (("given", "3"), ("shuffled", "7")):

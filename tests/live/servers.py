@@ -83,7 +83,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
-        self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "-w", "start")
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "--wait", "--timeout=300", "start")
 
     def stop(self):
         """As a crash would."""

@@ -120,7 +120,7 @@ def test_a_rank_that_waits_for_the_model_holds_up_nothing_else(model, monkeypatc
     ranked = routes._ranked
     monkeypatch.setattr(routes, "_ranked", lambda *arguments: began.set() or ranked(*arguments))
     with client_of(model) as client, ThreadPoolExecutor() as pool:
-        with client.service.current._shared:
+        with client.service.current._shared.changing():
             waiting = pool.submit(client.post, "/v1/rank", json=RANK)
             assert began.wait(60)
             for path in ("/healthz", "/readyz", "/metrics"):
