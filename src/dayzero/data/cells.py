@@ -13,6 +13,7 @@ from dayzero.data.tables import CellError, Table
 from dayzero.data.times import times
 
 logger = logging.getLogger(__name__)
+_LONGEST_LIST = 10_000  # cells
 
 Cells = Any
 """For words, tags or a category, a collection of `Text`. Otherwise an array of floats, NaN where missing."""
@@ -34,12 +35,13 @@ def read_cells(table: Table, name: str, kind: Kind, length: int | None = None) -
 
 
 def texts(column: pl.Series) -> Cells:
-    """A column of text stays a series, which gives up its cells a few at a time."""
+    """A long column of text stays a series, which gives up its cells a few at a time."""
     if column.null_count() == len(column):
         return [None] * len(column)
     if column.dtype.is_nested():
         return [None if cell is None else tuple(cell) for cell in column.cast(pl.List(pl.String)).to_list()]
-    return values.as_text(column)
+    text = values.as_text(column)
+    return text if len(text) > _LONGEST_LIST else text.to_list()
 
 
 def without_bad_cells(table: Table, name: str, kind: Kind, length: int | None = None) -> Table:

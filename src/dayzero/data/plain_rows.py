@@ -92,7 +92,7 @@ class PlainReader:
     def _events(self, rows: Sequence[dict[str, Any]], now: int, latest: int) -> PlainEvents:
         keys = tuple(rows[0] if len(rows) == 1 else dict.fromkeys(itertools.chain.from_iterable(rows)))
         roles, contexts = self._layout("context", keys)
-        columns = {key: _Column([row.get(key) for row in rows]) for key in keys}
+        columns = {key: _Column(list(map(dict.get, rows, itertools.repeat(key)))) for key in keys}
         given = {role: columns[key] for role, key in roles.items()}
         blanks: list[Any] = [None] * len(rows)
 

@@ -40,8 +40,8 @@ def times(table: Table, name: str) -> pl.Series:
     """A column as times, null where empty. A time with no zone is UTC."""
     column = table.frame[name]
     time_format = table.options.time_format
-    if column.dtype == pl.Datetime and (column.to_physical().min() or 0) >= 0:  # type: ignore[operator]
-        return column.cast(pl.Datetime("us", column.dtype.time_zone)).to_physical()  # type: ignore[attr-defined]
+    if column.dtype == pl.Datetime and (column.cast(pl.Int64).min() or 0) >= 0:  # type: ignore[operator]
+        return column.cast(pl.Datetime("us", column.dtype.time_zone)).cast(pl.Int64)  # type: ignore[attr-defined]
     if column.dtype in (pl.Date, pl.Datetime):
         return without_zero_times(column).dt.epoch("us")
     if column.dtype.is_nested() or column.dtype in _NOT_DATES:

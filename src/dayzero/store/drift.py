@@ -1,10 +1,10 @@
 """How well the model did on the latest events, each scored before it was learned."""
 
 import math
+from statistics import fmean
 
 import numpy as np
 
-from dayzero.base.arrays import Floats
 from dayzero.base.log import NamedLog, Queries
 from dayzero.bundle import ModelBundle
 from dayzero.bundle.shared import SharedBundle
@@ -49,23 +49,24 @@ class _Loss:
         self._unscored += size
         if self._unscored < stride:
             return
-        sample = events.take(np.arange(0, size, max(stride, size // _SCORED + 1)))
+        sample = events if size == 1 else events.take(np.arange(0, size, max(stride, size // _SCORED + 1)))
         with shared as bundle:
             users = bundle.catalogue.users.find(sample.user)
             items = bundle.catalogue.items.find(sample.item)
             moments = np.maximum(sample.time, bundle.present + 1)
             predicted = bundle.model.score(Queries(users, items, moments, sample.context))
-        observed = sample.value
-        loss = self._losses(predicted, observed).mean()
-        means = {"events": 1, "loss": loss, "predicted": predicted.mean(), "observed": observed.mean()}
+        scores = predicted.tolist()
+        observed = sample.value.tolist()
+        loss = fmean(list(map(self._loss, scores, observed)))
+        means = {"events": 1, "loss": loss, "predicted": fmean(scores), "observed": fmean(observed)}
         kept = math.exp(-self._unscored / _REMEMBERED)
-        self._sums = {name: kept * self._sums[name] + self._unscored * float(mean) for name, mean in means.items()}
+        self._sums = {name: kept * self._sums[name] + self._unscored * mean for name, mean in means.items()}
         self._unscored = 0
 
-    def _losses(self, predicted: Floats, observed: Floats) -> Floats:
+    def _loss(self, predicted: float, observed: float) -> float:
         if self._is_rating:
-            return np.square(predicted - observed)
-        return -np.log(np.where(observed == 1, predicted, 1 - predicted).clip(_LEAST_CHANCE))
+            return (predicted - observed) ** 2
+        return -math.log(max(predicted if observed == 1 else 1 - predicted, _LEAST_CHANCE))
 
     def figures(self) -> dict[str, float]:
         """Log loss or RMSE, and the mean prediction over the mean outcome. NaN before there are events."""

@@ -53,7 +53,8 @@ class Shortlist:
 
     def touch(self, rows: Rows, added: bool = False) -> None:
         """Note that these items have changed."""
-        self._stale[rows[rows < self._built]] = True
+        if self._built:
+            self._stale[rows[rows < self._built]] = True
         if added:
             self._added = np.concatenate([self._added, rows])[-_LATEST:]
         else:
