@@ -104,6 +104,11 @@ def step(function: _Function) -> _Function:
     return register_jitable(_nrt=False, pipeline_class=StepCompiler, **_OPTIONS)(function)
 
 
+def allocating_step(function: _Function) -> _Function:
+    """Compile a part of a kernel that makes arrays. As a kernel of its own, it would be compiled twice."""
+    return register_jitable(pipeline_class=StepCompiler, **_OPTIONS)(function)
+
+
 def _prefetch(typing_context: Any, array: Any, row: Any, byte: Any) -> Any:
     """In a kernel: start loading a row at this byte, so that many cache misses overlap. It has no other effect."""
 

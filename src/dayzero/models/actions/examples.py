@@ -8,7 +8,7 @@ import numpy as np
 from dayzero.base.arrays import Array, Floats, Rows, Times
 from dayzero.base.cold import COLD_BELOW
 from dayzero.base.hash_rng import scramble, uniform
-from dayzero.base.kernels import kernel, step
+from dayzero.base.kernels import allocating_step, kernel, step
 from dayzero.base.log import Log, Queries
 from dayzero.models.actions.state import features, fold, pair_cache, popularity, sums
 from dayzero.models.actions.state.profile import Profile, read_profile
@@ -56,7 +56,7 @@ def read_lists(
     tables: ActionTables, replay: Replay, log: Log, queries: Queries, known: Array, out: TrainingLists
 ) -> None:
     """Fold the log, and write each query's list once its `known` events have been folded."""
-    folded = 0
+    folded = len(log.user[:0])  # a literal 0 would have `update` compiled once more
     for query in range(len(known) + 1):
         due = known[query] if query < len(known) else len(log.user)
         fold.update(tables, log, folded, due)
@@ -67,7 +67,7 @@ def read_lists(
             _read_list(tables, replay, queries, query, out)
 
 
-@kernel
+@allocating_step
 def _read_list(tables: ActionTables, replay: Replay, queries: Queries, query: int, out: TrainingLists) -> None:
     user = queries.user[query]
     chosen = queries.item[query]
@@ -117,7 +117,7 @@ def _is_new(tables: ActionTables, row: int, time: int) -> bool:
     return is_young and tables.items[row].events < COLD_BELOW
 
 
-@kernel
+@allocating_step
 def _liked_items(tables: ActionTables, user: int) -> Rows:
     """Oldest first, with 0 for each empty place and each dislike."""
     items = np.zeros(tables.history.shape[1], np.int32)
@@ -126,7 +126,7 @@ def _liked_items(tables: ActionTables, user: int) -> Rows:
     return items
 
 
-@kernel
+@allocating_step
 def _sample_candidates(
     tables: ActionTables, profile: Profile, candidates: Array, seed: int, items: Rows, offset: Floats
 ) -> int:
@@ -156,7 +156,7 @@ def _sample_candidates(
     return size
 
 
-@kernel
+@allocating_step
 def _is_among(candidates: Array, item: int) -> bool:
     found = False
     for candidate in candidates:
@@ -164,7 +164,7 @@ def _is_among(candidates: Array, item: int) -> bool:
     return found
 
 
-@kernel
+@allocating_step
 def _copy(records: Array, out: Floats) -> None:
     for place, value in enumerate(records.view(np.float32)):
         out[place] = value

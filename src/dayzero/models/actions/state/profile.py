@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dayzero.base.arrays import Array, Rows
-from dayzero.base.kernels import kernel, prefetch_row, step
+from dayzero.base.kernels import allocating_step, kernel, prefetch_row, step
 from dayzero.base.log import Tokens
 from dayzero.models.actions.state import factors, fold, history, sums
 from dayzero.models.actions.state.sums import Sums
@@ -85,7 +85,7 @@ def read_profile(tables: ActionTables, user: int, clicks: Rows, time: int, conte
     return profile
 
 
-@kernel
+@allocating_step
 def _apart(tables: ActionTables, past: Array) -> tuple[Array, Array]:
     """A history without its dislikes, and the dislikes. It changes `past`."""
     dislikes = np.empty_like(past)
@@ -99,7 +99,7 @@ def _apart(tables: ActionTables, past: Array) -> tuple[Array, Array]:
     return past[:kept], dislikes[: len(past) - kept]
 
 
-@kernel
+@allocating_step
 def _new_sums(capacity: int, blank: Array) -> Sums:
     records = np.empty(capacity + 1, blank.dtype)
     records[0] = blank[0]

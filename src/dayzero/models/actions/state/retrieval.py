@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows
-from dayzero.base.kernels import kernel, step
+from dayzero.base.kernels import allocating_step, kernel, step
 from dayzero.models.actions.state import pair_cache, sums
 from dayzero.models.actions.state.content import token_row
 from dayzero.models.actions.state.profile import Profile
@@ -55,7 +55,7 @@ def retrieve(tables: ActionTables, user: int, profile: Profile, arrivals: Rows, 
     return sums.in_use(found)
 
 
-@kernel
+@allocating_step
 def _take_neighbours(search: _Search, profile: Profile, depth: int) -> None:
     neighbours = sums.in_use(profile.neighbours)
     items = np.empty(len(neighbours), np.int32)
@@ -69,7 +69,7 @@ def _take_neighbours(search: _Search, profile: Profile, depth: int) -> None:
     _take(search, _best(search, items, with_history, _WITH_HISTORY * depth), _WITH_HISTORY * depth)
 
 
-@kernel
+@allocating_step
 def _take_new(search: _Search, tables: ActionTables, profile: Profile, newest: Rows, depth: int) -> None:
     match = np.zeros(len(newest), np.float32)
     for place, item in enumerate(newest):
@@ -81,7 +81,7 @@ def _take_new(search: _Search, tables: ActionTables, profile: Profile, newest: R
     _take(search, _best(search, newest, match, _NEW_AND_ALIKE * depth), _NEW_AND_ALIKE * depth)
 
 
-@kernel
+@allocating_step
 def _take_alike(search: _Search, tables: ActionTables, profile: Profile, depth: int) -> None:
     """The latest items that have one of the tokens which say most about the user."""
     tastes = sums.in_use(profile.tastes)
@@ -111,7 +111,7 @@ def _add(found: Sums, item: int, rank: int) -> None:
     candidate.rank = min(candidate.rank, rank) if candidate.rank else rank
 
 
-@kernel
+@allocating_step
 def _take(search: _Search, items: Rows, count: int) -> None:
     """The first `count` of a source's items that are open to the user."""
     taken = 0
@@ -123,7 +123,7 @@ def _take(search: _Search, items: Rows, count: int) -> None:
             _add(search.found, item, taken)
 
 
-@kernel
+@allocating_step
 def _best(search: _Search, keys: Rows, values: Floats, count: int) -> Rows:
     """The open keys with the highest positive values, best first, and then zeros."""
     best = np.zeros(count, np.int32)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dayzero.base.arrays import Array, Floats, Rows
 from dayzero.base.hash_rng import scramble
-from dayzero.base.kernels import CACHE_LINE, kernel, prefetch, prefetch_row, step
+from dayzero.base.kernels import CACHE_LINE, allocating_step, kernel, prefetch, prefetch_row, step
 from dayzero.base.log import Tokens
 from dayzero.base.logistic import sigmoid
 from dayzero.models.engagement.state import affinity, exposure, online_factors, token_model
@@ -41,7 +41,7 @@ class Scratch(NamedTuple):
     work: Floats
 
 
-@kernel
+@allocating_step
 def new_scratch(tables: Tables, context: Tokens) -> Scratch:
     most = tables.item_tokens.shape[1] + context.key.shape[1] + 1
     return Scratch(

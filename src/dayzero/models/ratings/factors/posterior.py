@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dayzero.base.arrays import Floats, Rows
-from dayzero.base.kernels import kernel
+from dayzero.base.kernels import allocating_step, kernel
 from dayzero.models.ratings.table import Offsets
 
 _BLOCK = 256
@@ -62,7 +62,7 @@ def draw_rows(observed: Observations, noise: Floats, means: Floats, draws: Float
             _draw_dual(block[:count], targets, gram, sides, noise[row], means[row], draws[row])
 
 
-@kernel
+@allocating_step
 def _accumulate(block: Floats, targets: Floats, gram: Floats, sides: Floats) -> None:
     product = np.dot(block.T, block)
     for i in range(len(gram)):
@@ -73,7 +73,7 @@ def _accumulate(block: Floats, targets: Floats, gram: Floats, sides: Floats) -> 
             sides[_MEAN, j] += targets[place] * block[place, j]
 
 
-@kernel
+@allocating_step
 def _draw_primal(gram: Floats, sides: Floats, noise: Floats, mean: Floats, draw: Floats) -> None:
     """With many ratings: the precision is I + A'A = LL', and L noise has that covariance."""
     size = len(gram)
@@ -89,7 +89,7 @@ def _draw_primal(gram: Floats, sides: Floats, noise: Floats, mean: Floats, draw:
         draw[j] = sides[_DRAW, j]
 
 
-@kernel
+@allocating_step
 def _draw_dual(
     block: Floats, targets: Floats, gram: Floats, sides: Floats, noise: Floats, mean: Floats, draw: Floats
 ) -> None:
@@ -119,7 +119,7 @@ def _draw_dual(
             draw[j] += for_draw * block[i, j]
 
 
-@kernel
+@allocating_step
 def _cholesky(gram: Floats, size: int) -> None:
     """Overwrite the lower triangle with the Cholesky factor of I + gram, whose pivots are at least 1."""
     for j in range(size):
@@ -133,7 +133,7 @@ def _cholesky(gram: Floats, size: int) -> None:
             gram[i, j] = pivot if i == j else total / pivot
 
 
-@kernel
+@allocating_step
 def _solve(lower: Floats, sides: Floats, size: int) -> None:
     """Overwrite both right-hand sides with the solution x of LL'x = side."""
     for i in range(size):
