@@ -62,24 +62,19 @@ def observe_rate(task: Task, observe: Callable[[pl.DataFrame], object]) -> float
     return BATCH / median_seconds(observe, batches)
 
 
-def ours(task: Task) -> dict[str, Callable[[], Figure]]:
-    """Each is measured right after its peer, as a shared machine's speed drifts from minute to minute."""
-
+def ours(task: Task) -> dict[str, Figure]:
     def fit(model: str) -> dz.Recommender:
         return dz.fit(**product.arguments(task), model=model, until=task.test_from)
 
-    def pipeline() -> float:
-        return cpu_seconds(lambda: fit("auto").predict(task.test, events=task.test))
-
+    pipeline = cpu_seconds(lambda: fit("auto").predict(task.test, events=task.test))
     auto = fit("auto")
-    lwa = fit("lwa")
     return {
-        "train nlba": lambda: Figure("Training `nlba`", "rows/s", training_rate(task, "nlba")),
-        "train auto": lambda: Figure("Training `auto`", "rows/s", training_rate(task, "auto")),
-        "pipeline": lambda: Figure("Tables to test predictions", "s", pipeline()),
-        "rank auto": lambda: Figure(f"Rank {CANDIDATES} with `auto`", "ms", rank_milliseconds(task, auto.rank)),
-        "rank lwa": lambda: Figure(f"Rank {CANDIDATES} with `lwa`", "ms", rank_milliseconds(task, lwa.rank)),
-        "observe": lambda: Figure(f"Observe in batches of {BATCH:,}", "rows/s", observe_rate(task, auto.observe)),
+        "train nlba": Figure("Training `nlba`", "rows/s", training_rate(task, "nlba")),
+        "train auto": Figure("Training `auto`", "rows/s", training_rate(task, "auto")),
+        "pipeline": Figure("Tables to test predictions", "s", pipeline),
+        "rank auto": Figure(f"Rank {CANDIDATES} with `auto`", "ms", rank_milliseconds(task, auto.rank)),
+        "rank lwa": Figure(f"Rank {CANDIDATES} with `lwa`", "ms", rank_milliseconds(task, fit("lwa").rank)),
+        "observe": Figure(f"Observe in batches of {BATCH:,}", "rows/s", observe_rate(task, auto.observe)),
     }
 
 
@@ -88,8 +83,8 @@ def peers(task: Task) -> Iterator[tuple[str, str, float]]:
     from benchmarks.feeds.peers import din, lightfm, trees, vowpal
 
     rows, seconds = din.epoch(task)
-    yield "train auto", "DIN", rows / seconds
     yield "train nlba", "DIN", rows / seconds
+    yield "train auto", "DIN", rows / seconds
     yield "pipeline", "LightGBM", cpu_seconds(lambda: trees.predict(task))
 
     learner = vowpal.Learner(task, "-l 0.5")
@@ -105,14 +100,13 @@ def run(tasks: list[Task], with_peers: bool) -> None:
     warm_up = dz.simulate(2000)  # so that no side's figure includes compiling
     dz.fit(warm_up.events, items=warm_up.items, epochs=0.1)
     for task in tasks:
-        measures = ours(task)
+        figures = ours(task)
         if not with_peers:
-            figures = [measure() for measure in measures.values()]
-            print_table(task.name, ["", "dayzero"], [[figure.what, figure] for figure in figures])
+            print_table(task.name, ["", "dayzero"], [[figure.what, figure] for figure in figures.values()])
             continue
         rows = []
         for key, peer, value in peers(task):
-            own = measures[key]()
+            own = figures[key]
             theirs = own._replace(value=value)
             rows.append([f"{own.what}, against {peer}", own, theirs, f"{own.times_faster_than(theirs):.2f}x"])
         print_table(task.name, ["", "dayzero", "Peer", "Speed-up"], rows)
