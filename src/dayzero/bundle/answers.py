@@ -82,8 +82,7 @@ def history(bundle: ModelBundle, asker: Query) -> pl.DataFrame:
 
 
 def unknown(bundle: ModelBundle, items: Iterable[object]) -> list[str]:
-    names, rows = bundle.catalogue.items.match(items)
-    return [names[position] for position in (rows == 0).nonzero()[0].tolist()]
+    return bundle.catalogue.items.unknown(items)
 
 
 def titles(bundle: ModelBundle, items: Iterable[object]) -> list[str | None]:

@@ -35,8 +35,10 @@ class Ids:
     def find(self, names: Sequence[str]) -> Rows:
         return self._index.find(names)
 
-    def unknown(self, names: Sequence[str]) -> list[str]:
-        return [names[position] for position in (self.find(names) == 0).nonzero()[0].tolist()]
+    def unknown(self, ids: Iterable[object]) -> list[str]:
+        """Those that have no row, as text, in the order given."""
+        names, rows = self.match(ids)
+        return [names[position] for position in (rows == 0).nonzero()[0].tolist()]
 
     def match(self, ids: Iterable[object]) -> tuple[Sequence[str], Rows]:
         """Ids of any type as text, and their rows. A list of texts, the usual case, is taken as it is."""
